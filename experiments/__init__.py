@@ -1,0 +1,1 @@
+"""The binaries, the published tables and the benchmarks."""

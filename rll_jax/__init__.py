@@ -1,0 +1,3 @@
+"""Reflective likelihoods."""
+
+__version__ = "0.1.0"

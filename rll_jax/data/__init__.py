@@ -1,0 +1,1 @@
+"""Users' files to NumPy and SciPy arrays. Imports no JAX."""

@@ -1,0 +1,1 @@
+"""Pure losses and objectives: arrays in, arrays out."""

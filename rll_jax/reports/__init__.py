@@ -1,0 +1,1 @@
+"""Offline HTML pages and CSV tables, made from plain results."""
