@@ -1,3 +1,71 @@
-"""Reflective likelihoods."""
+"""Reflective likelihoods and structured generative models in JAX.
+
+Names are imported on first use: a loss loads no Flax, scikit-learn or matplotlib, and the file
+readers load no JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rll_jax.errors import DivergenceError, InputError
+
+if TYPE_CHECKING:
+    from rll_jax.estimators.classifier import Classifier
+    from rll_jax.estimators.loading import load
+    from rll_jax.estimators.topic_model import TopicModel
+    from rll_jax.losses import (
+        class_balanced_cross_entropy,
+        elbo,
+        focal_loss,
+        input_use,
+        iwae_bound,
+        ldam_loss,
+        log_reflective_probability,
+        logit_adjusted_cross_entropy,
+        pairwise_log_likelihood,
+        rae_objective,
+        ranking_loss,
+        reflective_cross_entropy,
+        reflective_loss,
+    )
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Classifier",
+    "DivergenceError",
+    "InputError",
+    "TopicModel",
+    "class_balanced_cross_entropy",
+    "elbo",
+    "focal_loss",
+    "input_use",
+    "iwae_bound",
+    "ldam_loss",
+    "load",
+    "log_reflective_probability",
+    "logit_adjusted_cross_entropy",
+    "pairwise_log_likelihood",
+    "rae_objective",
+    "ranking_loss",
+    "reflective_cross_entropy",
+    "reflective_loss",
+]
+
+_ESTIMATORS = {
+    "Classifier": "estimators.classifier",
+    "TopicModel": "estimators.topic_model",
+    "load": "estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_ESTIMATORS.get(name, 'losses')}")
+    globals()[name] = getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

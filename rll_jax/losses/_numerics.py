@@ -1,0 +1,50 @@
+"""Masked reductions whose values and gradients survive -inf and empty rows."""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+def as_float(x: ArrayLike) -> jax.Array:
+    """Promotes to at least float32: half precision is too coarse for a logsumexp."""
+    x = jnp.asarray(x)
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def as_mask(where: ArrayLike | None, shape: tuple[int, ...]) -> jax.Array:
+    """Returns `where` as booleans of the given shape; None keeps everything."""
+    if where is None:
+        return jnp.ones(shape, bool)
+    where = jnp.asarray(where, bool)
+    # Equal ranks, or a [B] mask would broadcast along the wrong axis of a square array.
+    chex.assert_rank(where, {0, len(shape)})
+    chex.assert_is_broadcastable(where.shape, shape)
+    return jnp.broadcast_to(where, shape)
+
+
+def finite_or_zero(x: jax.Array) -> jax.Array:
+    """Makes a maximum safe to subtract, as a constant."""
+    return jax.lax.stop_gradient(jnp.where(jnp.isfinite(x), x, 0))
+
+
+def safe_log(x: jax.Array) -> jax.Array:
+    """The logarithm, with a zero gradient where it is -inf."""
+    return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))
+
+
+def log_sum_exp(x: jax.Array) -> jax.Array:
+    """Reduces the last axis. Unlike `jax.nn.logsumexp`, a row of -inf has a zero gradient."""
+    shift = finite_or_zero(x.max(-1, initial=-jnp.inf))
+    return safe_log(jnp.exp(x - shift[..., None]).sum(-1)) + shift
+
+
+def masked_log_mean_exp(x: jax.Array, where: jax.Array) -> jax.Array:
+    """Log of the mean of exp(x) over the kept entries of the last axis; -inf if none is."""
+    count = jnp.maximum(where.sum(-1), 1).astype(x.dtype)
+    return log_sum_exp(jnp.where(where, x, -jnp.inf)) - jnp.log(count)
+
+
+def masked_mean(x: jax.Array, where: jax.Array) -> jax.Array:
+    """Mean over the kept entries of the last axis; 0 if none is."""
+    return jnp.where(where, x, 0).sum(-1) / jnp.maximum(where.sum(-1), 1)

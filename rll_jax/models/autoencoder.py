@@ -1,0 +1,123 @@
+"""The choice between the VAE, IWAE and RAE objectives, which every neural model shares."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from rll_jax.errors import InputError
+from rll_jax.losses import _numerics, _partners, autoencoders, reflective
+
+OBJECTIVES = ("vae", "iwae", "rae")
+
+
+class Draws(NamedTuple):
+    """Samples from a posterior, with what the objectives need to know about them.
+
+    Attributes:
+        z: [B, S, K] reparameterised samples.
+        log_ratio: [B, S] log p(z) - log q(z | y).
+        kl: [B] the KL divergence from the posterior to the prior, in closed form.
+    """
+
+    z: jax.Array
+    log_ratio: jax.Array
+    kl: jax.Array
+
+
+def draw_gaussian(
+    key: jax.Array,
+    mean: jax.Array,
+    log_std: jax.Array,
+    samples: int,
+    *,
+    prior_mean: ArrayLike = 0.0,
+    prior_std: ArrayLike = 1.0,
+) -> Draws:
+    """Samples a [B, K] diagonal Gaussian posterior under a diagonal Gaussian prior."""
+    noise = jax.random.normal(key, (len(mean), samples, mean.shape[1]), mean.dtype)
+    offset = (mean - prior_mean) / prior_std
+    log_scale = log_std - jnp.log(prior_std)
+    standardised = offset[:, None] + jnp.exp(log_scale)[:, None] * noise
+    return Draws(
+        z=mean[:, None] + jnp.exp(log_std)[:, None] * noise,
+        log_ratio=(0.5 * (noise**2 - standardised**2) + log_scale[:, None]).sum(-1),
+        kl=(0.5 * (offset**2 + jnp.expm1(2 * log_scale)) - log_scale).sum(-1),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Criterion:
+    """Turns an autoencoder's draws and likelihoods into a training loss.
+
+    Attributes:
+        objective: "vae", "iwae" or "rae".
+        alpha: RAE's reflective weight.
+        adaptive: Whether RAE penalises only the examples whose adaptive test is true.
+        reflective_samples: How many other examples RAE draws for each one.
+    """
+
+    objective: str = "vae"
+    alpha: float = 0.01
+    adaptive: bool = True
+    reflective_samples: int = 5
+
+    def __post_init__(self) -> None:
+        if self.objective not in OBJECTIVES:
+            raise InputError(f"objective must be one of {OBJECTIVES}, not {self.objective!r}.")
+
+    def __call__(
+        self,
+        key: jax.Array,
+        draws: Draws,
+        log_likelihood: jax.Array,
+        reflect: Callable[[jax.Array], jax.Array],
+        *,
+        where: jax.Array,
+        kl_weight: ArrayLike = 1.0,
+    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+        """Computes each example's loss.
+
+        Args:
+            key: The PRNG key for RAE's partners.
+            draws: The posterior's samples.
+            log_likelihood: [B, S] log p(y_n | z_ns).
+            reflect: Maps [B, M] batch rows m to [B, M, S] log p(y_n | z_ms). Only RAE calls it.
+            where: [B] booleans, false for padding.
+            kl_weight: Scales the prior's part of the objective, for KL warm-up.
+
+        Returns:
+            [B] losses that are 0 for padding, and batch means for the log: "bound" (on log p(y),
+            with neither the reflective term nor the KL weight), "kl", and for RAE
+            "ignored_share", the share of examples whose adaptive test is true.
+        """
+        log_weights = log_likelihood + kl_weight * draws.log_ratio
+        metrics = {"kl": draws.kl}
+        if self.objective == "vae":
+            metrics["bound"] = autoencoders.elbo(log_likelihood, draws.kl)
+            value = autoencoders.elbo(log_likelihood, kl_weight * draws.kl)
+        else:
+            metrics["bound"] = autoencoders.iwae_bound(log_likelihood + draws.log_ratio)
+            value = autoencoders.iwae_bound(log_weights)
+        if self.objective == "rae":
+            partners, pairs = _partners.draw_partners(
+                key, where, self.reflective_samples, exclude_self=True
+            )
+            reflected, their_weights = reflect(partners), log_weights[partners]
+            cross = autoencoders.cross_log_likelihood(reflected, their_weights, pairs)
+            term = reflective.reflective_term(cross, pairs, "strong")
+            metrics["ignored_share"] = reflective.ignores_input(value, term)
+            value = autoencoders.rae_objective(
+                log_weights,
+                reflected,
+                their_weights,
+                alpha=self.alpha,
+                adaptive=self.adaptive,
+                where=where,
+                reflected_where=pairs,
+            )
+        means = {name: _numerics.masked_mean(x, where) for name, x in metrics.items()}
+        return jnp.where(where, -value, 0), means
