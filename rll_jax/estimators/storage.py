@@ -1,0 +1,133 @@
+"""The saved-model format: `model.json` and one safetensors file, with no pickle.
+
+`model.json` holds the format version, the estimator's kind and configuration, and a digest of both
+itself and the arrays. The arrays' file is named after its content and written first, so replacing
+`model.json` switches from one whole model to another.
+"""
+
+import hashlib
+import json
+import os
+import pathlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from rll_jax import atomic
+from rll_jax.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+
+
+class Saved(NamedTuple):
+    """A saved model as read from its folder."""
+
+    kind: str
+    config: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+def write(
+    folder: str | os.PathLike[str],
+    kind: str,
+    config: Mapping[str, Any],
+    arrays: Mapping[str, Any],
+) -> None:
+    """Saves an estimator's JSON configuration and named arrays, replacing any model there."""
+    folder = pathlib.Path(folder)
+    # safetensors would scramble an array that is not in C order.
+    payload = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in arrays.items()})
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "config": json.loads(json.dumps(dict(config), default=_plain)),
+        "arrays_sha256": hashlib.sha256(payload).hexdigest(),
+    }
+    path = _arrays_path(folder, manifest)
+    with atomic.replacing(path) as temporary:
+        temporary.write_bytes(payload)
+    atomic.write_text(folder / MANIFEST, json.dumps({**manifest, "sha256": _digest(manifest)}))
+    for older in folder.glob(f"arrays-{'[0-9a-f]' * 16}.safetensors"):
+        if older != path:
+            older.unlink()
+
+
+def read(folder: str | os.PathLike[str]) -> Saved:
+    """Reads a saved model.
+
+    Raises:
+        InputError: If a file is missing, cut off, altered or from a newer release.
+    """
+    folder = pathlib.Path(folder)
+    path = folder / MANIFEST
+    if not path.is_file():
+        inside = (folder / "model" / MANIFEST).is_file()
+        hint = (
+            f"Use {folder / 'model'}." if inside else "Give the folder that a model was saved in."
+        )
+        raise InputError(f"{path}: no such file. {hint}")
+    try:
+        manifest = json.loads(path.read_bytes())
+        newer = manifest["format_version"] > FORMAT_VERSION
+        intact = manifest.pop("sha256", None) == _digest(manifest)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        newer = intact = False
+    if newer:
+        raise InputError(
+            f"{path}: format version {manifest['format_version']} is newer than this release's "
+            f"{FORMAT_VERSION}. Upgrade rll_jax to open it."
+        )
+    if not intact:
+        raise InputError(f"{path}: the file is cut off or altered. Copy or save the model again.")
+    path = _arrays_path(folder, manifest)
+    payload = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(payload).hexdigest() != manifest["arrays_sha256"]:
+        raise InputError(
+            f"{path}: the file is missing, cut off or altered. Copy or save the model again."
+        )
+    return Saved(manifest["kind"], manifest["config"], safetensors.numpy.load(payload))
+
+
+def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
+    """Names each leaf of a pytree by its path, as in "prefix/Dense_0/kernel"."""
+    return {
+        f"{prefix}/{jax.tree_util.keystr(path, simple=True, separator='/')}": leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def unflatten(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any:
+    """Undoes `flatten`, given a pytree of the right shapes such as `jax.eval_shape` gives.
+
+    Raises:
+        InputError: If the names or shapes are not those of `like`.
+    """
+    wanted = {name: tuple(leaf.shape) for name, leaf in flatten(like, prefix).items()}
+    found = {name: x.shape for name, x in arrays.items() if name.startswith(f"{prefix}/")}
+    for name in sorted(wanted.keys() | found.keys()):
+        if wanted.get(name) != found.get(name):
+            raise InputError(
+                f"The saved model does not fit the module: {name} has shape {found.get(name)} in "
+                f"the file and {wanted.get(name)} in the module."
+            )
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+
+
+def _arrays_path(folder: pathlib.Path, manifest: Mapping[str, Any]) -> pathlib.Path:
+    return folder / f"arrays-{manifest['arrays_sha256'][:16]}.safetensors"
+
+
+def _digest(manifest: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"A saved model cannot hold {value!r}.")

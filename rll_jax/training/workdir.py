@@ -1,0 +1,114 @@
+"""A run's folder: one run at a time, and resumed only with the same settings and data."""
+
+import contextlib
+import hashlib
+import json
+import os
+import pathlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import filelock
+import numpy as np
+from scipy import sparse
+
+from rll_jax import atomic
+from rll_jax.errors import InputError
+
+CHECKPOINTS = "checkpoints"
+
+# These decide how far a run goes and what it shows, not where it is going.
+_FREE_TO_CHANGE = frozenset({"epochs", "progress", "workdir", "data_dir"})
+
+
+@contextlib.contextmanager
+def claim(
+    folder: str | os.PathLike[str] | None, settings: Mapping[str, Any], *data: Any
+) -> Iterator[None]:
+    """Holds a folder for one run. With no folder it does nothing.
+
+    Args:
+        folder: The run's working directory, made if need be.
+        settings: What defines the run.
+        *data: The run's data, in any form that `fingerprint` takes.
+
+    Raises:
+        InputError: If another process holds the folder, or it has checkpoints of another run.
+    """
+    if folder is None:
+        yield
+        return
+    folder = pathlib.Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and --workdir needs a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"{folder}: another run is using this folder. Wait for it, or choose another --workdir."
+        ) from None
+    try:
+        _record(folder, describe(settings, *data))
+        yield
+    finally:
+        lock.release()
+
+
+def describe(settings: Mapping[str, Any], *data: Any) -> dict[str, Any]:
+    """What must stay the same for a run to resume, as plain JSON values."""
+    kept = {name: value for name, value in settings.items() if name not in _FREE_TO_CHANGE}
+    return json.loads(json.dumps({"settings": kept, "data": fingerprint(*data)}, default=_plain))
+
+
+def fingerprint(*data: Any) -> str:
+    """A digest of arrays, sparse matrices, lists of strings and other JSON values."""
+    digest = hashlib.sha256()
+    for item in data:
+        if sparse.issparse(item):
+            rows = item.tocsr()
+            digest.update(fingerprint(rows.shape, rows.indptr, rows.indices, rows.data).encode())
+        elif isinstance(item, np.ndarray) and item.dtype != object:
+            digest.update(f"{item.dtype}{item.shape}".encode())
+            digest.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+        else:
+            for part in item if isinstance(item, list | np.ndarray) else [item]:
+                digest.update(json.dumps(part, sort_keys=True, default=_plain).encode() + b"\n")
+    return digest.hexdigest()
+
+
+def _record(folder: pathlib.Path, run: dict[str, Any]) -> None:
+    path = folder / "run.json"
+    # A run that never reached a checkpoint has nothing to lose, so a corrected command may follow.
+    if not (path.exists() and any(folder.glob(f"**/{CHECKPOINTS}/*"))):
+        atomic.write_text(path, json.dumps(run, indent=2))
+        return
+    try:
+        before = json.loads(path.read_text(encoding="utf-8"))
+        changes = [
+            f"{name} was {before['settings'][name]!r} and is now {value!r}"
+            for name, value in run["settings"].items()
+            if before["settings"].get(name, value) != value
+        ]
+        if not changes and before["data"] != run["data"]:
+            changes = ["the data has changed"]
+    except (ValueError, KeyError, TypeError):
+        changes = [f"{path.name} is damaged"]
+    if changes:
+        raise InputError(
+            f"{folder}: this folder holds another run ({'; '.join(changes)}). "
+            "Choose another --workdir."
+        )
+
+
+def _plain(value: Any) -> Any:
+    """Describes what JSON cannot hold, without memory addresses."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        return fingerprint(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-f]+", "", str(value))
