@@ -1,0 +1,231 @@
+"""Works out a table's layout from its first rows: the delimiter, title rows and the header."""
+
+import collections
+import csv
+import itertools
+import re
+import statistics
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rll_jax.data import numbers
+from rll_jax.errors import InputError
+
+Row = Sequence[str]
+
+SAMPLE_ROWS = 200
+MAX_TITLE_ROWS = 30
+SPACES = " "
+
+# In order of preference: where both fit, commas are decimal marks or punctuation.
+_DELIMITERS = ("\t", ";", ",", "|")
+_SAMPLE_CHARACTERS = 8 << 20
+_LONGEST_LIKELY_NAME = 40
+_FIGURE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d[\d\s.,:/'+-]*([eET][\d:.+-]+Z?)?[)%$€£¥]?")
+
+
+class Start(NamedTuple):
+    """Where a table begins: its first row below any titles, and whether that names the columns."""
+
+    row: int
+    is_header: bool
+
+
+def fold(name: str) -> str:
+    """Returns the form in which names are compared: without case, padding or accent encoding."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+def count_filled(row: Row) -> int:
+    """Counts the cells that hold more than white space."""
+    return sum(not cell.isspace() for cell in row if cell)
+
+
+def usual_width(rows: Iterable[Row]) -> int:
+    """Returns the commonest number of cells in a row, the larger one in a tie."""
+    widths = collections.Counter(map(len, rows))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def split(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    """Returns a `csv.reader`, for which `SPACES` stands for any run of spaces and tabs."""
+    if delimiter == SPACES:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+
+
+def find_delimiter(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """Finds the delimiter that splits the most rows alike, or a comma if there is one column.
+
+    Returns:
+        The delimiter, and all of `lines` again.
+    """
+    candidates = (*_DELIMITERS, SPACES)
+    lines, *copies = itertools.tee(lines, 1 + len(candidates))
+    samples = {d: _sample(copy, d) for d, copy in zip(candidates, copies, strict=True)}
+    scores = {delimiter: _agreement(rows) for delimiter, rows in samples.items()}
+    best = max(_DELIMITERS, key=scores.__getitem__)
+    # Words are spaced too, so spaces count as a delimiter only between figures.
+    if scores[SPACES] > 0.8:
+        cells = [cell for row in samples[SPACES] for cell in row]
+        figures = sum(_is_figure(cell) and cell[-1] != "," for cell in cells) / len(cells)
+        if (not scores[best] and figures) or (best == "," and figures > 0.6):
+            return SPACES, lines
+    return (best if scores[best] else ","), lines
+
+
+def find_start(
+    rows: Sequence[Row], *, header: bool | None, expect: Sequence[str], where: Sequence[str]
+) -> Start:
+    """Finds the first row of the table proper, and whether it is a header.
+
+    Args:
+        rows: The first rows that are not blank.
+        header: Whether there is a header, if the user has said so.
+        expect: Names that a header would hold.
+        where: The file and line of each row, for messages.
+
+    Raises:
+        InputError: The first row could as well be names as data.
+    """
+    width = usual_width(rows)
+    usual = statistics.median_high(map(count_filled, rows))
+    body = rows[len(rows) // 2 :] if len(rows) <= MAX_TITLE_ROWS else rows
+    numeric = [column for column in range(width) if _holds_figures(body, column)]
+
+    def is_title(row: Row) -> bool:
+        filled = count_filled(row)
+        padded_record = len(row) == width and _figures(row, numeric)
+        return filled <= usual / 2 and not padded_record
+
+    candidates = [i for i, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if not is_title(row)] or [0]
+    if header is False:
+        return Start(candidates[0], False)
+
+    def is_record(index: int) -> bool:
+        row = rows[index]
+        return count_filled(row) >= usual and _figures(row, numeric) > _words(row, numeric)
+
+    wanted = {fold(name) for name in expect if not _is_figure(name)}
+    matches = {i: len(wanted.intersection(map(fold, _short(rows[i])))) for i in candidates}
+    if any(matches.values()):
+        return Start(max(matches, key=matches.__getitem__), True)
+    # Of the rows above the figures, names differ more than group names or units do.
+    above = itertools.takewhile(lambda index: not is_record(index), candidates)
+    first = max(
+        (index for index in above if _words(rows[index], numeric)),
+        key=lambda index: (len(rows[index]) >= width, len(set(map(fold, rows[index])) - {""})),
+        default=candidates[0],
+    )
+    row, below = rows[first], rows[first + 1 :]
+    if header is None:
+        header = _heads_figures(row, below, numeric) if numeric else _heads_words(row, below)
+    if header is None:
+        raise InputError(
+            f"{where[first]}: cannot tell whether {preview(row)} are column names or data. "
+            "Give --header or --noheader."
+        )
+    return Start(first, header)
+
+
+def preview(cells: Iterable[str], limit: int = 12) -> str:
+    """Quotes the first few cells, shortened, for a message."""
+    cells = list(cells)
+    shown = [repr(cell if len(cell) <= 40 else cell[:37] + "...") for cell in cells[:limit]]
+    return ", ".join(shown) + (f" and {len(cells) - limit} more" if len(cells) > limit else "")
+
+
+def _sample(lines: Iterator[str], delimiter: str) -> list[Row]:
+    rows: list[Row] = []
+    size = 0
+    try:
+        for row in filter(count_filled, split(lines, delimiter)):
+            rows.append(row)
+            size += sum(map(len, row))
+            if len(rows) == SAMPLE_ROWS or (size > _SAMPLE_CHARACTERS and len(rows) > 2):
+                break
+    except csv.Error:
+        pass  # The full read reports it, if this is the delimiter.
+    return rows
+
+
+def _agreement(rows: Sequence[Row]) -> float:
+    """Returns the share of rows with the usual width, or 0 if the delimiter does not split them."""
+    split_rows = [row for row in rows if len(row) > 1]
+    if not split_rows or (len(split_rows) < len(rows) / 2 and len(rows[-1]) == 1):
+        return 0.0
+    width = usual_width(split_rows)
+    alike = sum(len(row) == width for row in rows)
+    below_titles = list(itertools.dropwhile(lambda row: len(row) == 1, rows))
+    enough = alike >= len(below_titles) / 2 and alike >= min(3, len(rows) / 2)
+    return alike / len(rows) if enough or len(rows[0]) > 1 else 0.0
+
+
+def _short(row: Row) -> Row:
+    return [cell for cell in row if len(cell) < 1000]
+
+
+def _is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time."""
+    return len(cell) < 100 and _FIGURE.fullmatch(cell.strip()) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return not _is_figure(cell) and cell.strip().lower() not in numbers.MISSING_NUMBER
+
+
+def _figures(row: Row, columns: Sequence[int]) -> int:
+    return sum(_is_figure(row[column]) for column in columns if column < len(row))
+
+
+def _words(row: Row, columns: Sequence[int]) -> int:
+    return sum(_is_word(row[column]) for column in columns if column < len(row))
+
+
+def _holds_figures(rows: Sequence[Row], column: int) -> bool:
+    cells = [row[column] for row in rows if column < len(row)]
+    return sum(map(_is_figure, cells)) > 2 * sum(map(_is_word, cells))
+
+
+def _heads_figures(row: Row, below: Sequence[Row], numeric: Sequence[int]) -> bool | None:
+    """Whether a row names columns of figures; None if it is unclear."""
+    words, figures = _words(row, numeric), _figures(row, numeric)
+    if words > figures:
+        return True
+    run = _counting_run(row, numeric)
+    if words:
+        return True if run else None
+    # pandas names columns 0, 1, 2 and people name them 2019, 2020, 2021.
+    if len(run) > 2 and (run[0] == 0 or run[0] > 1800):
+        if any(_counting_run(other, numeric) for other in below):
+            return False
+        fractions = any("." in other[c] for other in below for c in numeric if c < len(other))
+        return True if fractions else None
+    return False
+
+
+def _counting_run(row: Row, numeric: Sequence[int]) -> list[int]:
+    """Returns a row's figures if they count up by one, else nothing."""
+    cells = [row[c].strip() for c in numeric if c < len(row) and _is_figure(row[c])]
+    if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
+        return []
+    run = [int(cell) for cell in cells]
+    return run if run == list(range(run[0], run[0] + len(run))) else []
+
+
+def _heads_words(row: Row, below: Sequence[Row]) -> bool | None:
+    """Whether a row names columns of text; None if it is unclear."""
+    if not below:
+        return True
+    stands_out = False
+    for index, name in enumerate(row):
+        cells = [other[index] for other in below if index < len(other) and other != row]
+        cells = [cell for cell in cells if cell.strip()]
+        if name in cells:
+            return False
+        if cells:
+            repeats = len(set(cells)) <= 0.8 * len(cells)
+            prose = statistics.median(map(len, cells)) > max(3 * len(name), 20)
+            stands_out |= repeats or prose
+    return True if stands_out and max(map(len, row)) <= _LONGEST_LIKELY_NAME else None
