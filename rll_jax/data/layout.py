@@ -95,9 +95,9 @@ def find_start(
     numeric = [column for column in range(width) if _holds_figures(body, column)]
 
     def is_title(row: Row) -> bool:
-        filled = count_filled(row)
-        padded_record = len(row) == width and _figures(row, numeric)
-        return filled <= usual / 2 and not padded_record
+        if len(row) == width and (_figures(row, numeric) or count_filled(row[1:]) == width - 1 > 0):
+            return False  # A record with empty cells, or a header with an unnamed index.
+        return count_filled(row) <= usual / 2
 
     candidates = [i for i, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if not is_title(row)] or [0]
     if header is False:
@@ -109,7 +109,7 @@ def find_start(
 
     wanted = {fold(name) for name in expect if not _is_figure(name)}
     matches = {i: len(wanted.intersection(map(fold, _short(rows[i])))) for i in candidates}
-    if any(matches.values()):
+    if wanted and max(matches.values()) >= len(wanted) / 2:
         return Start(max(matches, key=matches.__getitem__), True)
     # Of the rows above the figures, names differ more than group names or units do.
     above = itertools.takewhile(lambda index: not is_record(index), candidates)

@@ -135,6 +135,11 @@ def positional_name(position: int) -> str:
     return f"column_{position}"
 
 
+def are_positional(names: Sequence[str]) -> bool:
+    """Whether all the names could come from `positional_name`."""
+    return all(re.fullmatch(r"column_\d+", name) for name in names)
+
+
 def find_name(wanted: str, names: Sequence[str]) -> str | None:
     """Returns `wanted` if it is among `names`, else the one like it but for case or padding."""
     if wanted in names:

@@ -1,0 +1,126 @@
+"""Reads class labels in the user's own spelling, and alike in training and test files."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from rll_jax.data import layout, numbers
+from rll_jax.errors import InputError
+
+MAX_CLASSES = 10_000
+MAX_LABEL_CHARACTERS = 200
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def read(
+    cells: pd.Series, *, like: np.ndarray | None = None, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reads a column of labels.
+
+    >>> read(pd.Series(["007", "NA", ""]), notes=[])[0].tolist()
+    ['007', 'NA']
+
+    Args:
+        cells: The labels as written. Only an empty cell is no label.
+        like: Training labels, whose type and spelling these are to take.
+        notes: Gains the count of empty labels, and spellings that were merged or look alike.
+
+    Returns:
+        The labels that are not empty, as integers if that keeps every spelling and else as
+        strings; and which rows they come from, as a mask.
+
+    Raises:
+        InputError: The column is empty, or does not look like classes.
+    """
+    codes, written = pd.factorize(cells.astype(numbers.TEXT).fillna(""))
+    counts = np.bincount(codes, minlength=len(written))
+    spellings = [unicodedata.normalize("NFC", cell.strip()) for cell in written]
+    present = np.array(list(map(bool, spellings)), bool)[codes]
+    where = cells.attrs.get("source", "The labels")
+    where += "" if cells.name is None else f", column {cells.name!r}"
+    if not present.any():
+        raise InputError(f"{where}: every label is empty. Name another with --label_column.")
+    if not present.all():
+        notes.append(
+            f"Rows with an empty label were left out: {(~present).sum():,} "
+            f"(the first: {numbers.place(cells, int(present.argmin()))})."
+        )
+    _check_classes(spellings, int(present.sum()), where, is_training=like is None)
+    if like is None:
+        commonest_first = [spellings[i] for i in np.argsort(-counts, kind="stable")]
+        known = list(reversed({_value(s): s for s in reversed(commonest_first)}.values()))
+    else:
+        known = [str(label) for label in pd.unique(like)]
+    classes = _respelled(spellings, known, loosely=like is not None)
+    if changed := {old: new for old, new in zip(spellings, classes, strict=True) if old != new}:
+        pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(changed.items())[:5])
+        notes.append(f"{where}: read {pairs}.")
+    distinct = sorted(set(classes) - {""})
+    if like is None:
+        notes += _doubts(distinct, where)
+    elif unseen := sorted(set(distinct) - set(known)):
+        notes.append(f"{where}: no training row has the label {layout.preview(unseen)}.")
+    words = [label for label in distinct if not _INTEGER.fullmatch(label)]
+    if like is not None and like.dtype.kind in "iu" and words:
+        raise InputError(
+            f"{where} has the labels {layout.preview(words, 3)}, but the training labels are whole "
+            "numbers. Correct them, or check --label_column."
+        )
+    as_text = bool(words) or (like is not None and like.dtype.kind not in "iu")
+    values = np.array(classes if as_text else [int(label or 0) for label in classes])
+    return values[codes[present]], present
+
+
+def _check_classes(spellings: list[str], rows: int, where: str, *, is_training: bool) -> None:
+    classes = len(set(spellings) - {""})
+    if max(map(len, spellings)) > MAX_LABEL_CHARACTERS:
+        fault = f"a label longer than the limit of {MAX_LABEL_CHARACTERS} characters"
+    elif classes > MAX_CLASSES:
+        fault = f"{classes:,} different values, over the limit of {MAX_CLASSES:,} classes"
+    elif is_training and classes > max(20, rows / 2):
+        fault = f"{classes:,} different values in {rows:,} rows, so it does not hold classes"
+    else:
+        return
+    raise InputError(f"{where} has {fault}. Name the column of classes with --label_column.")
+
+
+def _value(label: str) -> str:
+    """Returns what `1`, `+1` and `1.0` have in common; `01` is another label."""
+    whole = re.fullmatch(r"\+?(-?\d+)([.,]0{1,2}|\.0{4,})?", label.replace("\u2212", "-"))
+    return whole[1] if whole else label
+
+
+def _loose_value(label: str) -> str:
+    """Also drops what a spreadsheet changes on saving: case and leading or trailing zeros."""
+    try:
+        return repr(float(label.replace(",", ".")))
+    except ValueError:
+        return label.casefold()
+
+
+def _respelled(spellings: list[str], known: list[str], *, loosely: bool) -> list[str]:
+    exact = {_value(label): label for label in known}
+    loose: dict[str, list[str]] = {}
+    for label in known if loosely else ():
+        loose.setdefault(_loose_value(label), []).append(label)
+
+    def respell(label: str) -> str:
+        alike = loose.get(_loose_value(label), [])
+        unknown = _value(label) if loosely else label
+        return exact.get(_value(label), alike[0] if len(alike) == 1 else unknown)
+
+    return [respell(label) for label in spellings]
+
+
+def _doubts(classes: list[str], where: str) -> list[str]:
+    """Points out labels that were kept as classes but may be slips."""
+    doubts = []
+    folded = pd.Series([label.casefold() for label in classes])
+    if alike := [classes[i] for i in np.flatnonzero(folded.duplicated(keep=False))]:
+        doubts.append(f"{where}: {layout.preview(alike)} differ in case, and are separate classes.")
+    if blanks := [classes[i] for i in np.flatnonzero(folded.isin(numbers.MISSING))]:
+        doubts.append(f"{where}: {layout.preview(blanks)} is a class; an empty cell is no label.")
+    return doubts
