@@ -1,0 +1,54 @@
+"""Resumable experiments: each measurement is kept as it finishes, and never made twice."""
+
+import hashlib
+import json
+import os
+import pathlib
+import platform
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from rll_jax import atomic
+
+
+def cell(
+    workdir: str | os.PathLike[str], measure: Callable[[], dict[str, Any]], /, **settings: Any
+) -> dict[str, Any]:
+    """Returns the JSON result kept for these settings, calling `measure` if there is none."""
+    name = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+    path = pathlib.Path(workdir, "cells", f"{name}.json")
+    if not path.exists():
+        atomic.write_text(path, json.dumps({"settings": settings, "result": measure()}))
+    return json.loads(path.read_text(encoding="utf-8"))["result"]
+
+
+def spread(values: Iterable[float], digits: int = 1) -> str:
+    """The mean and the sample standard deviation; one value stands alone.
+
+    >>> spread([1.0, 2.0, 3.0])
+    '2.0 ± 1.0'
+    """
+    array = np.array(list(values), float)
+    mean = f"{array.mean():,.{digits}f}"
+    return mean if len(array) == 1 else f"{mean} ± {array.std(ddof=1):,.{digits}f}"
+
+
+def markdown(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """A Markdown table."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def hardware() -> str:
+    """What the figures were measured on."""
+    device = jax.devices()[0]
+    if device.platform != "cpu":
+        return f"{jax.device_count()} x {device.device_kind}, jax {jax.__version__}"
+    info = pathlib.Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{model[1] if model else platform.machine()}, {cores} core(s), jax {jax.__version__}"
