@@ -26,7 +26,7 @@ _TYPOGRAPHY = str.maketrans(
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{8}")
 
 # scikit-learn's list holds some words that name a subject, and lacks some that name none.
-_CONTENT_WORDS = "amount bill cry detail fire front interest mill system thick thin"
+_CONTENT_WORDS = "amount bill call cry detail fire front interest mill system thick thin"
 _FILLER_WORDS = (
     "al cant did didnt does doesnt doing dont got having im isnt ive just let like mr mrs ok "
     "really said say says shall thats ve writes wrote yes"
