@@ -1,0 +1,205 @@
+"""The report on a classifier, or on several that share a test set."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rll_jax.evaluation.classification import Assessment, Labels, assess
+from rll_jax.reports import page, plots
+from rll_jax.reports.spreadsheet import Columns, from_rows
+
+_MOST_NAMED_CLASSES = 20
+_EXAMPLES = 12
+_EXAMPLE_COLUMNS = 8
+_MISTAKES = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One trained model's answers for the N test examples.
+
+    Attributes:
+        name: What sets it apart, such as its loss.
+        probabilities: [N, C].
+        input_use: [N] log p(y | x) minus the log reflective probability, in nats. Near or below
+            0, the input did nothing for the label. NaN where the class is unknown to the model.
+        history: One {name: value} per epoch. All but "epoch" and "step" is plotted, with
+            "validation_x" beside "x".
+    """
+
+    name: str
+    probabilities: np.ndarray
+    input_use: np.ndarray | None = None
+    history: plots.History = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Results:
+    """All that the report shows.
+
+    Attributes:
+        runs: At least one.
+        classes: [C] the class of each column of probabilities.
+        train_counts: [C] training examples of each class.
+        labels: [N] test labels, which may include classes that are not in `classes`.
+        ids: [N] how the reader finds each test example; by default its position from 0.
+        inputs: The test examples: a table, or images [N, H, W] or [N, H, W, channels].
+        title: The page's heading.
+        notes: What the reader should be told.
+        settings: How the runs were made.
+    """
+
+    runs: Sequence[Run]
+    classes: Labels
+    train_counts: Sequence[int] | np.ndarray
+    labels: Labels
+    ids: Labels | None = None
+    inputs: pd.DataFrame | np.ndarray | None = None
+    title: str = "Classifier report"
+    notes: Sequence[str] = ()
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
+    """Writes report.html and its tables.
+
+    The tables are scores.csv, class_scores.csv, confusion.csv, calibration.csv,
+    test_predictions.csv and, if a run has one, history.csv. Each starts with a `run` column.
+
+    Args:
+        folder: Where to write; it is created if need be.
+        results: What to show.
+
+    Returns:
+        The path of the page.
+    """
+    runs = results.runs
+    assessments = [assess(results.labels, run.probabilities, results.classes) for run in runs]
+    classes = np.array(assessments[0].classes, object)
+    train_counts = np.pad(results.train_counts, (0, len(classes) - len(results.classes)))
+    order = np.argsort(-train_counts.astype(float), kind="stable")
+    many = len(classes) > _MOST_NAMED_CLASSES
+    frames = [
+        _frames(results, run, assessment, train_counts)
+        for run, assessment in zip(runs, assessments, strict=True)
+    ]
+    views = []
+    for i, (run, assessment, frame) in enumerate(zip(runs, assessments, frames, strict=True)):
+        confusion = assessment.confusion[np.ix_(order, order)]
+        shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+        mistakes = frame["confusion.csv"].query("label != prediction")
+        views.append(
+            {
+                "name": run.name,
+                "scores": frame["scores.csv"].iloc[0].to_dict(),
+                "f1": assessment.per_class.f1[order],
+                "confusion": confusion,
+                "shares": shares,
+                "heat_map": plots.heat_map(shares) if many else None,
+                "mistakes": mistakes.nlargest(_MISTAKES, "examples").to_dict("records"),
+                "reliability": plots.reliability(assessment.calibration, i),
+                "ignored": _ignored(frame["test_predictions.csv"], results.inputs),
+            }
+        )
+    return page.write(
+        folder,
+        "classification.html",
+        _stack(runs, frames),
+        results=results,
+        runs=views,
+        classes=classes[order].tolist(),
+        train_counts=train_counts[order],
+        test_counts=assessments[0].per_class.support[order],
+        unknown=classes[len(results.classes) :].tolist(),
+        f1_plot=plots.f1_by_rank([view["f1"] for view in views]) if many else None,
+        curves=plots.training_curves([run.history for run in runs]),
+    )
+
+
+def _frames(
+    results: Results, run: Run, assessment: Assessment, train_counts: np.ndarray
+) -> dict[str, pd.DataFrame]:
+    """Returns one run's tables, by file name."""
+    classes = np.array(assessment.classes, object)
+    per_class, calibration = assessment.per_class, assessment.calibration
+    label, prediction = np.nonzero(assessment.confusion)
+    ids = range(len(results.labels)) if results.ids is None else results.ids
+    tables: dict[str, Any] = {
+        "scores.csv": [{**assessment.scores, "calibration_error": calibration.error}],
+        "class_scores.csv": {
+            "class": _as_given(classes),
+            "train_examples": train_counts,
+            "test_examples": per_class.support,
+            "precision": per_class.precision,
+            "recall": per_class.recall,
+            "f1": per_class.f1,
+        },
+        "confusion.csv": {
+            "label": _as_given(classes[label]),
+            "prediction": _as_given(classes[prediction]),
+            "examples": assessment.confusion[label, prediction],
+            "share_of_label": assessment.confusion[label, prediction] / per_class.support[label],
+        },
+        "calibration.csv": {
+            "above": calibration.edges[:-1],
+            "up_to": calibration.edges[1:],
+            "examples": calibration.count,
+            "confidence": calibration.confidence,
+            "accuracy": calibration.accuracy,
+        },
+        "test_predictions.csv": {
+            "id": _as_given(ids),
+            "label": _as_given(results.labels),
+            "prediction": _as_given(classes[assessment.predicted]),
+            "confidence": assessment.confidence,
+            "input_use": np.nan if run.input_use is None else np.asarray(run.input_use),
+        },
+        "history.csv": from_rows(run.history),
+    }
+    return {name: pd.DataFrame(table) for name, table in tables.items()}
+
+
+def _as_given(values: Labels) -> pd.Series:
+    """Keeps pandas from converting text: its string type refuses a badly encoded file name."""
+    return pd.Series(np.asarray(values, object), dtype=object)
+
+
+def _stack(runs: Sequence[Run], frames: Sequence[Mapping[str, pd.DataFrame]]) -> dict[str, Columns]:
+    """Puts the runs' tables one under another."""
+    tables: dict[str, Columns] = {}
+    for name in frames[0]:
+        parts = [frame[name] for frame in frames if len(frame[name])]
+        if parts:
+            names = np.repeat([run.name for run in runs], [len(frame[name]) for frame in frames])
+            tables[name] = {"run": names, **pd.concat(parts).to_dict("series")}
+    return tables
+
+
+def _ignored(
+    predictions: pd.DataFrame, inputs: pd.DataFrame | np.ndarray | None
+) -> dict[str, Any] | None:
+    """Returns the examples with the lowest input use, and what the page shows of their inputs."""
+    known = predictions.dropna(subset="input_use")
+    if known.empty:
+        return None
+    lowest = known.nsmallest(_EXAMPLES, "input_use")
+    images, cells = [], pd.DataFrame(index=lowest.index)
+    if isinstance(inputs, pd.DataFrame):
+        cells = inputs.iloc[lowest.index]
+    elif inputs is not None and inputs.ndim == 2:
+        cells = pd.DataFrame(inputs[lowest.index])
+    elif inputs is not None:
+        images = [plots.thumbnail(inputs[row]) for row in lowest.index]
+    return {
+        "share": (known["input_use"] <= 0).mean(),
+        "examples": lowest.to_dict("records"),
+        "images": images,
+        "columns": list(cells.columns[:_EXAMPLE_COLUMNS]),
+        "hidden_columns": max(cells.shape[1] - _EXAMPLE_COLUMNS, 0),
+        "cells": cells.iloc[:, :_EXAMPLE_COLUMNS].astype(object).fillna("").to_numpy(),
+    }

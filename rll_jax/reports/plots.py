@@ -1,0 +1,138 @@
+"""Plots and thumbnails for the pages, as data URIs.
+
+Users' text is never drawn here. Captions and legends are HTML, so that the reader's browser
+supplies the fonts of any script.
+"""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from rll_jax.evaluation.classification import Calibration
+
+History = Sequence[Mapping[str, float]]
+
+# The first six follow Okabe and Ito's palette for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#59636e")
+MUTED = "#59636e"
+_RULE = "#dfe3e8"
+
+
+def colour(index: int) -> str:
+    """Returns the colour of a run or a line."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def style(axes: Axes) -> None:
+    """Gives axes the pages' look."""
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(_RULE)
+    axes.tick_params(length=0, labelsize=8.5, labelcolor=MUTED)
+    axes.grid(axis="y", color=_RULE, linewidth=0.6)
+    axes.set_axisbelow(True)
+
+
+def training_curves(histories: Sequence[History]) -> dict[str, str]:
+    """Returns one plot for each quantity that any run logged, with its validation form dashed."""
+    panels: dict[str, Axes] = {}
+    for run, history in enumerate(histories):
+        for key in dict.fromkeys(key for row in history for key in row):
+            if key in ("epoch", "step"):
+                continue
+            name = key.removeprefix("validation_")
+            if name not in panels:
+                panels[name] = _axes("Epoch")
+                panels[name].xaxis.set_major_locator(_whole_numbers())
+            points = [
+                (row.get("epoch", i), row[key]) for i, row in enumerate(history, 1) if key in row
+            ]
+            panels[name].plot(
+                *np.array(points, float).T,
+                color=colour(run),
+                linestyle="-" if name == key else "--",
+                linewidth=1.5,
+                marker="." if len(points) < 10 else "",
+            )
+    return {name: _svg(axes) for name, axes in panels.items()}
+
+
+def reliability(calibration: Calibration, run: int) -> str:
+    """Plots accuracy against confidence, with each bin's area showing its count."""
+    axes = _axes("Probability given to the prediction", "Share that is right")
+    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8, linestyle=":")
+    used = calibration.count > 0
+    x, y = calibration.confidence[used], calibration.accuracy[used]
+    area = 10 + 200 * calibration.count[used] / calibration.count.sum()
+    axes.plot(x, y, color=colour(run), linewidth=1)
+    axes.scatter(x, y, area, color=colour(run), zorder=3, clip_on=False)
+    return _svg(axes)
+
+
+def f1_by_rank(f1: Sequence[np.ndarray]) -> str:
+    """Plots each run's F1 for classes that are too many to name."""
+    axes = _axes("Classes, from most to fewest training examples", "F1", width=10)
+    for run, values in enumerate(f1):
+        axes.plot(np.arange(len(values)) + 1, values, ".", color=colour(run), alpha=0.75)
+    axes.set_ylim(-0.04, 1.04)
+    return _svg(axes)
+
+
+def against_topic_count(counts: Sequence[float], values: Sequence[float | None]) -> str:
+    """Plots a score against the number of topics."""
+    axes = _axes("Topics")
+    axes.plot(counts, np.array(values, float), "o-", color=colour(0), markersize=4)
+    axes.xaxis.set_major_locator(_whole_numbers())
+    return _svg(axes)
+
+
+def heat_map(shares: np.ndarray) -> str:
+    """Draws one pixel for each share from 0 to 1, on a root scale that keeps small ones visible."""
+    return _png(Image.fromarray(colormaps["Blues"](np.sqrt(shares), bytes=True)))
+
+
+def thumbnail(image: np.ndarray) -> str:
+    """Shrinks an [H, W] or [H, W, C] image, of integers to 255 or of floats to 1."""
+    pixels = np.atleast_3d(image).astype(float)
+    if image.dtype.kind == "f" or pixels.max() <= 1:
+        pixels *= 255
+    pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+    small = Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8))
+    small.thumbnail((96, 96))
+    return _png(small)
+
+
+def _axes(xlabel: str, ylabel: str = "", *, width: float = 3.6) -> Axes:
+    # Fixed margins spare a layout pass, and line up the plots of one row.
+    axes = Figure(figsize=(width, 2.5)).add_axes((0.6 / width, 0.17, 1 - 0.7 / width, 0.76))
+    style(axes)
+    axes.set_xlabel(xlabel, color=MUTED, fontsize=8.5)
+    axes.set_ylabel(ylabel, color=MUTED, fontsize=8.5)
+    axes.ticklabel_format(useOffset=False)
+    return axes
+
+
+def _whole_numbers() -> ticker.Locator:
+    return ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+
+
+def _svg(axes: Axes) -> str:
+    file = io.BytesIO()
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
+    return _data_uri("image/svg+xml", file)
+
+
+def _png(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.save(file, "png")
+    return _data_uri("image/png", file)
+
+
+def _data_uri(media_type: str, file: io.BytesIO) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from rll_jax.errors import InputError
+from rll_jax.evaluation import classification
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_scores_equal_scikit_learns_with_classes_on_one_side_only():
+    rng = np.random.default_rng(0)
+    labels, predictions = rng.choice(list("abcd"), 200), rng.choice(list("bcde"), 200)
+    assert classification.scores(labels, predictions) == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(labels, predictions),
+            "balanced_accuracy": metrics.balanced_accuracy_score(labels, predictions),
+            "macro_f1": metrics.f1_score(labels, predictions, average="macro"),
+        }
+    )
+
+
+def test_assess_appends_a_class_found_only_in_the_test_labels():
+    probabilities = np.array([[0.9, 0.1, 0], [0.3, 0.7, 0], [0.2, 0.8, 0], [0.6, 0.4, 0]])
+    result = classification.assess([1, 1, -1, 7], probabilities, np.array([1, -1, 3]))
+    assert result.classes == [1, -1, 3, 7]
+    assert result.confusion.tolist() == [[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]]
+    np.testing.assert_allclose(result.per_class.precision, [0.5, 0.5, np.nan, np.nan])
+    np.testing.assert_allclose(result.per_class.recall, [0.5, 1, np.nan, 0])
+    np.testing.assert_allclose(result.per_class.f1, [0.5, 2 / 3, np.nan, 0])
+    assert result.per_class.support.tolist() == [2, 1, 0, 1]
+    assert result.scores == pytest.approx(
+        {"accuracy": 0.5, "balanced_accuracy": 0.5, "macro_f1": 7 / 18}
+    )
+
+
+def test_calibration_weights_each_bins_gap_by_its_count():
+    result = classification.calibration(
+        np.array([0.5, 0.9, 1.0, 0.8]), np.array([True, True, False, True]), bins=4
+    )
+    assert result.count.tolist() == [0, 1, 0, 3]
+    np.testing.assert_allclose(result.confidence, [np.nan, 0.5, np.nan, 0.9])
+    np.testing.assert_allclose(result.accuracy, [np.nan, 1, np.nan, 2 / 3])
+    assert result.error == pytest.approx((0.5 + 0.7) / 4)
+
+
+def test_mismatched_or_empty_inputs_are_refused():
+    with pytest.raises(InputError, match="1 predictions on 2 labels"):
+        classification.scores([1, 2], [1])
+    with pytest.raises(InputError, match="0 labels"):
+        classification.assess([], np.zeros((0, 2)), [0, 1])
+    with pytest.raises(InputError, match="shape"):
+        classification.assess([0], np.ones((1, 3)), [0, 1])

@@ -1,0 +1,108 @@
+import base64
+import dataclasses
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from rll_jax.reports.classification import Results, Run, write_report
+
+HISTORY = [
+    {"epoch": 1, "step": 5, "loss": 2.0},
+    {"epoch": 2, "step": 10, "loss": 1.0, "validation_loss": 1.5, "validation_accuracy": 0.5},
+]
+
+
+@pytest.fixture
+def results():
+    first = np.array([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.6, 0.4]])
+    return Results(
+        runs=[
+            Run("reflective", first, np.array([0.5, 0.3, -1.0, np.nan]), HISTORY),
+            Run("plain", np.tile([0.4, 0.6], (4, 1))),
+        ],
+        classes=[-1, 1],
+        train_counts=[5, 50],
+        labels=[-1, 1, -1, 7],
+        ids=["a", "b", "c", "d"],
+        inputs=pd.DataFrame({"size": [1.5, 2.5, np.nan, 4.5], "kind": list("wxyz")}, [9, 8, 7, 6]),
+    )
+
+
+def test_tables_hold_every_run_in_the_users_labels(tmp_path, results):
+    write_report(tmp_path, results)
+    scores = pd.read_csv(tmp_path / "scores.csv")
+    assert scores[["run", "accuracy"]].values.tolist() == [["reflective", 0.5], ["plain", 0.25]]
+    predictions = pd.read_csv(tmp_path / "test_predictions.csv")
+    assert predictions["prediction"].tolist() == [-1, 1, 1, -1, 1, 1, 1, 1]
+    assert predictions["input_use"].count() == 3
+    classes = pd.read_csv(tmp_path / "class_scores.csv").query("run == 'reflective'")
+    assert classes[["class", "train_examples", "test_examples"]].values.tolist() == [
+        [-1, 5, 2],
+        [1, 50, 1],
+        [7, 0, 1],
+    ]
+    for name in ("confusion.csv", "calibration.csv"):
+        assert pd.read_csv(tmp_path / name).groupby("run")["examples"].sum().tolist() == [4, 4]
+    assert pd.read_csv(tmp_path / "history.csv")["validation_loss"].count() == 1
+
+
+def test_page_orders_classes_by_count_and_examples_by_input_use(tmp_path, results, visit):
+    tab = visit(write_report(tmp_path, results))
+    assert tab.locator("#classes tbody th").all_inner_texts() == ["1", "-1", "7"]
+    matrix = tab.locator(".matrix").first.locator("tbody td").all_inner_texts()
+    assert matrix == ["1", "", "", "1", "1", "", "", "1", ""]
+    rows = tab.locator("#ignored tbody tr").all_inner_texts()
+    assert [row.split("\t") for row in rows] == [
+        ["c", "-1", "1", "-1.00", "", "y"],
+        ["b", "1", "1", "0.30", "2.5", "x"],
+        ["a", "-1", "-1", "0.50", "1.5", "w"],
+    ]
+    assert "Not in the training data: 7" in tab.inner_text(".warning")
+    assert tab.locator("#training figcaption").all_inner_texts() == ["Loss", "Accuracy"]
+
+
+def test_hostile_text_stays_text(tmp_path, visit, hostile):
+    results = Results(
+        runs=[Run(hostile, np.eye(2), np.zeros(2), [{hostile: 1.0}])],
+        classes=[hostile, "b"],
+        train_counts=[1, 1],
+        labels=[hostile, "b"],
+        ids=[hostile, "caf\udce9"],
+        inputs=pd.DataFrame({hostile: [hostile, None]}),
+        title=hostile,
+        notes=[hostile],
+        settings={hostile: hostile},
+    )
+    tab = visit(write_report(tmp_path, results))
+    assert tab.title() == tab.inner_text("h1") == tab.inner_text("#details li") == hostile
+    assert tab.locator("#classes tbody bdi").first.get_attribute("title") == hostile
+    assert pd.read_csv(tmp_path / "test_predictions.csv")["label"][0] == f"'{hostile}"
+
+
+def test_two_hundred_long_labels_make_a_small_page(tmp_path, rng, visit):
+    classes = np.array([f"{i} {'long' * 50}" for i in range(200)])
+    run = Run("one", rng.dirichlet(np.ones(200), 1000), rng.normal(size=1000))
+    results = Results(
+        runs=[run], classes=classes, train_counts=np.arange(200), labels=rng.choice(classes, 1000)
+    )
+    path = write_report(tmp_path, results)
+    tab = visit(path)
+    assert tab.locator("#classes tbody tr").count() == 200
+    assert tab.evaluate("document.querySelector('.heat-map').naturalWidth") == 200
+    assert path.stat().st_size < 300_000
+
+
+@pytest.mark.parametrize("channels", [(), (1,), (3,)])
+@pytest.mark.parametrize("scale", [np.uint8(51), np.float32(0.2)])
+def test_the_first_thumbnail_is_the_most_ignored_image(tmp_path, results, channels, scale):
+    images = np.stack([np.full((6, 5, *channels), i * scale) for i in range(4)])
+    results = dataclasses.replace(results, runs=[dataclasses.replace(results.runs[0], history=())])
+    html = write_report(tmp_path, dataclasses.replace(results, inputs=images)).read_text("utf-8")
+    encoded = re.search(r"image/png;base64,([^\"]+)", html)[1]
+    thumbnail = Image.open(io.BytesIO(base64.b64decode(encoded)))
+    assert thumbnail.size == (5, 6)
+    assert np.unique(thumbnail).tolist() == [102]
