@@ -1,0 +1,120 @@
+"""What fitted topics say about a corpus: shares, typical documents, and words that change.
+
+A document's length is its number of words in the vocabulary. An empty one has only the prior's
+proportions, so it counts nowhere. A group is a period or any other number from 0; -1 is none.
+"""
+
+import numpy as np
+
+_AMPLE_LENGTH = 20
+
+
+def shares(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Returns each topic's mean proportion, [K], from [D, K] proportions and [D] lengths."""
+    return shares_by_group(proportions, lengths, np.zeros(len(lengths), int), 1)[0][0]
+
+
+def shares_by_group(
+    proportions: np.ndarray, lengths: np.ndarray, groups: np.ndarray, num_groups: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Averages proportions within each period or group.
+
+    Args:
+        proportions: [D, K].
+        lengths: [D].
+        groups: [D] integers below `num_groups`.
+        num_groups: G.
+
+    Returns:
+        Shares [G, K], NaN for a group without documents, and document counts [G].
+    """
+    bins = np.where((lengths > 0) & (groups >= 0), groups, num_groups)
+    counts = np.bincount(bins, minlength=num_groups)[:num_groups]
+    totals = [np.bincount(bins, topic, num_groups)[:num_groups] for topic in proportions.T]
+    return (totals / np.where(counts > 0, counts, np.nan)).T, counts
+
+
+def unused_topics(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Returns the topics that documents hardly use.
+
+    These have under half an even share and lead fewer than one document in 10,000. Share alone
+    would not do: a prior keeps a dead topic's above 0, and a rare subject's is small too.
+    """
+    num_topics = proportions.shape[1]
+    led = np.bincount(proportions.argmax(axis=1)[lengths > 0], minlength=num_topics)
+    small = shares(proportions, lengths) < 0.5 / num_topics
+    return np.flatnonzero(small & (led < led.sum() / 10_000))
+
+
+def typical_documents(proportions: np.ndarray, lengths: np.ndarray, count: int = 5) -> np.ndarray:
+    """Finds the documents with the largest proportion of each topic.
+
+    A very short document is all one topic by chance. So a candidate needs 20 words, or the
+    median length if that is less, and never has just one.
+
+    Args:
+        proportions: [D, K].
+        lengths: [D].
+        count: Documents per topic.
+
+    Returns:
+        [K, count] rows of `proportions`, most typical first, then -1 if candidates run out.
+    """
+    result = np.full((proportions.shape[1], count), -1)
+    if np.any(lengths > 1):
+        rows = np.flatnonzero(lengths >= min(_AMPLE_LENGTH, np.median(lengths[lengths > 1])))
+        for topic, column in enumerate(proportions.T):
+            result[topic, : len(rows)] = rows[largest(column[rows], count)]
+    return result
+
+
+def typical_documents_by_group(
+    proportions: np.ndarray,
+    lengths: np.ndarray,
+    groups: np.ndarray,
+    num_groups: int,
+    count: int = 3,
+) -> np.ndarray:
+    """Returns `typical_documents` within each period or group, as [G, K, count] rows or -1."""
+    result = np.full((num_groups, proportions.shape[1], count), -1)
+    for group in np.unique(groups[groups >= 0]):
+        rows = np.flatnonzero(groups == group)
+        best = typical_documents(proportions[rows], lengths[rows], count)
+        result[group] = np.where(best >= 0, rows[best], -1)
+    return result
+
+
+def risers_and_fallers(
+    topic_word: np.ndarray, count: int = 10, *, start: int = 0, end: int = -1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Finds the words whose probability changed most between two periods.
+
+    Args:
+        topic_word: [T, K, V].
+        count: Words per topic and direction.
+        start: The earlier period.
+        end: The later period.
+
+    Returns:
+        The words that rose and those that fell. Each is [K, min(count, V)], the largest change
+        first, then -1 if no more words moved that way.
+    """
+
+    def rose(change: np.ndarray) -> np.ndarray:
+        words = largest(change, count)
+        return np.where(np.take_along_axis(change, words, axis=1) > 0, words, -1)
+
+    change = topic_word[end] - topic_word[start]
+    return rose(change), rose(-change)
+
+
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Returns the positions of up to `count` values along the last axis, largest first.
+
+    >>> largest(np.array([0.2, 0.5, 0.3]), 2).tolist()
+    [1, 2]
+    """
+    count = min(count, values.shape[-1])
+    chosen = np.sort(np.argpartition(values, -count)[..., -count:])
+    order = np.argsort(-np.take_along_axis(values, chosen, axis=-1), kind="stable")
+    return np.take_along_axis(chosen, order, axis=-1)

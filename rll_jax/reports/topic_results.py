@@ -1,0 +1,119 @@
+"""The plain results from which the topic report is made."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rll_jax.reports import page
+from rll_jax.reports.spreadsheet import Column, Columns
+
+WordBands = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_EXCERPT_LENGTH = 500
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """What a model of topics over time adds.
+
+    Attributes:
+        periods: [T] labels of evenly spaced periods, empty ones included.
+        document_periods: [D] each document's index in `periods`, or -1 for none.
+        word_bands: Given a topic and [n] word indices, returns the low and high ends of their
+            probabilities, each [T, n].
+        band_label: What those ends are, such as "90% credible intervals".
+        track_words: Words to follow in every topic, besides its own leading and changing ones.
+    """
+
+    periods: Column
+    document_periods: np.ndarray
+    word_bands: WordBands | None = None
+    band_label: str = "the model's uncertainty"
+    track_words: Sequence[str] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Results:
+    """All that the topic report shows, for K topics, V words and D documents.
+
+    Attributes:
+        topic_word: [K, V] probabilities, or [T, K, V] with a `timeline`.
+        vocabulary: [V].
+        proportions: [D, K].
+        lengths: [D] words of each document that are in the vocabulary.
+        ids: [D] how the reader finds each document; by default its position from 0.
+        texts: [D] documents. Only the typical ones are read.
+        scores: By name. "perplexity", "completion_perplexity", "kl", "active_units", "npmi",
+            "diversity" and "quality" are explained to the reader; others are only shown.
+        scored_on: What the perplexities were measured on, such as "500 held-out documents".
+        coherence: [K] each topic's NPMI.
+        topic_neighbours: For each topic, the words nearest to it in embedding space.
+        word_neighbours: The words nearest to some chosen words.
+        comparison: For each number of topics tried, "num_topics" and its validation scores.
+        groups: [D] each document's value in some column, such as its country; None for none.
+        group_name: That column's name.
+        timeline: For topics over time.
+        history: One {name: value} per epoch. All but "epoch" and "step" is plotted.
+        title: The page's heading.
+        notes: What the reader should be told.
+        settings: How the model was made.
+    """
+
+    topic_word: np.ndarray
+    vocabulary: Column
+    proportions: np.ndarray
+    lengths: np.ndarray
+    ids: Column | None = None
+    texts: Column | None = None
+    scores: Mapping[str, float | None] = dataclasses.field(default_factory=dict)
+    scored_on: str = ""
+    coherence: Sequence[float] | np.ndarray | None = None
+    topic_neighbours: Sequence[Sequence[str]] = ()
+    word_neighbours: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    comparison: Sequence[Mapping[str, float]] = ()
+    groups: Column | None = None
+    group_name: str = "group"
+    timeline: Timeline | None = None
+    history: Sequence[Mapping[str, float]] = ()
+    title: str = "Topic report"
+    notes: Sequence[str] = ()
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        num_documents, num_topics = self.proportions.shape
+        shape: tuple[int, ...] = (num_topics, len(self.vocabulary))
+        columns = {name: getattr(self, name) for name in ("lengths", "ids", "texts", "groups")}
+        if self.timeline is not None:
+            shape = (len(self.timeline.periods), *shape)
+            columns["document_periods"] = self.timeline.document_periods
+        if self.topic_word.shape != shape:
+            raise ValueError(f"topic_word has shape {self.topic_word.shape}, not {shape}.")
+        for name, column in columns.items():
+            if column is not None and len(column) != num_documents:
+                raise ValueError(f"{name} has {len(column)} values for {num_documents} documents.")
+            if isinstance(column, pd.Series):
+                raise TypeError(
+                    f"{name} is read by position: pass a list or an array, not a Series."
+                )
+
+    def describe(self, topic: int, rows: np.ndarray) -> list[dict[str, Any]]:
+        """Returns a record for each of a topic's ranked documents, skipping rows of -1."""
+        return [
+            {
+                "rank": rank,
+                "id": row if self.ids is None else self.ids[row],
+                "proportion": self.proportions[row, topic],
+                "text": ""
+                if self.texts is None
+                else page.shorten(self.texts[row], _EXCERPT_LENGTH),
+            }
+            for rank, row in enumerate(rows[rows >= 0].tolist(), 1)
+        ]
+
+
+def topic_columns(values: np.ndarray) -> Columns:
+    """Names the columns of a [rows, K] array topic_0, topic_1 and so on."""
+    return {f"topic_{topic}": column for topic, column in enumerate(values.T)}
