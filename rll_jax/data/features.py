@@ -224,11 +224,10 @@ def _medians(matrix: np.ndarray) -> list[float]:
 def _read(cells: pd.Series) -> numbers.Reading:
     if cells.dtype.kind in "biuf":
         return numbers.Reading(cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool))
-    return numbers.read_numbers(cells.replace({True: 1, False: 0}) if _all_bool(cells) else cells)
-
-
-def _all_bool(cells: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(cells) == "boolean"
+    text = numbers.as_text(cells).str.strip().str.lower()
+    if text.isin(numbers.MISSING | {"true", "false"}).all():
+        text = text.replace({"true": "1", "false": "0"})
+    return numbers.read_numbers(text)
 
 
 def _checked_numbers(cells: pd.Series, reading: numbers.Reading) -> np.ndarray:
@@ -248,7 +247,7 @@ def _checked_numbers(cells: pd.Series, reading: numbers.Reading) -> np.ndarray:
 
 def _categories(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Returns each row's code, and the category that each code stands for, "" if missing."""
-    codes, written = pd.factorize(cells.astype(numbers.TEXT).fillna(""))
+    codes, written = pd.factorize(numbers.as_text(cells))
     values = numbers.read_numbers(pd.Series(written)).values
     return codes, np.array(list(map(_category, written, values)), object)
 

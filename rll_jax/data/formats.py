@@ -23,7 +23,7 @@ from rll_jax.errors import InputError
 MAX_LINE_CHARACTERS = 64 << 20
 MAX_COLUMNS = 100_000
 
-_BATCH_CELLS = 1 << 16
+_BATCH_CELLS = 1 << 19
 _BATCH_ROWS = 512
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": layout.SPACES, "spaces": layout.SPACES}
 
@@ -107,8 +107,10 @@ def read_xlsx(
         size = sum(member.file_size for member in zipfile.ZipFile(content).infolist())
         files.check_unpacked_size(size, name=path)
         book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-        rows = _sheet_rows(_choose_sheet(book.worksheets, sheet, path))
-        return _gather(rows, path, "row", header, expect, notes)
+        chosen = _choose_sheet(book.worksheets, sheet, expect, path)
+        if sheet is None and len(book.worksheets) > 1:
+            notes.append(f"The sheet {chosen.title!r} of {path} was read; --sheet names another.")
+        return _gather(_sheet_rows(chosen), path, "row", header, expect, notes)
 
 
 def read_parquet(path: Path) -> Cells:
@@ -272,7 +274,7 @@ def _read_json(lines: Iterator[str], path: Path, *, is_array: bool) -> Cells:
     )
     names: dict[str, None] = {}
     frames = []
-    while batch := list(itertools.islice(records, 16 * _BATCH_ROWS)):
+    while batch := list(itertools.islice(records, _BATCH_ROWS)):
         for number, record in batch:
             if not isinstance(record, dict) or not record:
                 raise InputError(f'{path}, {unit} {number}: expected {{"column": value, ...}}.')
@@ -309,13 +311,21 @@ def _sheet_rows(sheet: Any) -> Iterator[_NumberedRow]:
         yield number, [_as_text(value) for value in values]
 
 
-def _choose_sheet(sheets: Sequence[Any], name: str | None, path: Path) -> Any:
+def _choose_sheet(
+    sheets: Sequence[Any], name: str | None, expect: Sequence[str], path: Path
+) -> Any:
+    """Returns the named sheet, else the only one that looks like the table that is wanted."""
     if name is None:
-        chosen = [
-            sheet
-            for sheet in sheets
-            if sheet.sheet_state == "visible" and any(any(row) for _, row in _sheet_rows(sheet))
-        ] or sheets[:1]
+        wanted = set(map(layout.fold, expect))
+
+        def likeness(sheet: Any) -> tuple[bool, bool, bool]:
+            top = [row for _, row in itertools.islice(_sheet_rows(sheet), layout.SAMPLE_ROWS)]
+            filled = list(map(layout.count_filled, top))
+            has_names = any(wanted.intersection(map(layout.fold, row)) for row in top)
+            return sum(count > 1 for count in filled) > 1, has_names, any(filled)
+
+        scores = {sheet: likeness(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+        chosen = [sheet for sheet, score in scores.items() if score == max(scores.values())]
     else:
         chosen = [sheet for sheet in sheets if layout.fold(sheet.title) == layout.fold(name)]
         if not chosen and name.isdecimal():

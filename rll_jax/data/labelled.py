@@ -135,8 +135,9 @@ def read_inputs(
         source: As for `read_labelled`. If it has a test split, that is read.
         columns: For a model of tables, `FeatureEncoder.columns`.
         image_shape: For a model of images, the `[H, W, C]` to bring them to.
-        label_column: The position of the label in a table that has one but no header. By default
-            it is where a training table with no header had it, else last.
+        label_column: The position of the label in a table that has one but no header, such as the
+            training examples' `label_position`. By default it is where a training table with no
+            header had it, else last.
         data_dir: See `read_labelled`.
         **table_options: See `tables.read_table`.
 
@@ -290,7 +291,7 @@ def _by_position(table: tables.Table, names: Sequence[str], notes: list[str]) ->
 
 
 def _label_position(table: tables.Table, columns: Sequence[str], spec: str | int | None) -> int:
-    if spec is not None:
+    if spec is not None and str(spec).lstrip("-").isdecimal():
         return table.frame.columns.get_loc(table.column(spec, flag="label_column"))
     if tables.are_positional(columns):  # The label left a gap in the numbering.
         gaps = (i for i, name in enumerate(columns) if name != tables.positional_name(i))

@@ -35,7 +35,7 @@ def read(
     Raises:
         InputError: The column is empty, or does not look like classes.
     """
-    codes, written = pd.factorize(cells.astype(numbers.TEXT).fillna(""))
+    codes, written = pd.factorize(numbers.as_text(cells))
     counts = np.bincount(codes, minlength=len(written))
     spellings = [unicodedata.normalize("NFC", cell.strip()) for cell in written]
     present = np.array(list(map(bool, spellings)), bool)[codes]

@@ -22,6 +22,7 @@ SPACES = " "
 _DELIMITERS = ("\t", ";", ",", "|")
 _SAMPLE_CHARACTERS = 8 << 20
 _LONGEST_LIKELY_NAME = 40
+_NOT_WORDS = numbers.MISSING_NUMBER | {"inf", "-inf"}
 _FIGURE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d[\d\s.,:/'+-]*([eET][\d:.+-]+Z?)?[)%$€£¥]?")
 
 
@@ -67,10 +68,14 @@ def find_delimiter(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
     scores = {delimiter: _agreement(rows) for delimiter, rows in samples.items()}
     best = max(_DELIMITERS, key=scores.__getitem__)
     # Words are spaced too, so spaces count as a delimiter only between figures.
-    if scores[SPACES] > 0.8:
+    if scores[SPACES] > 0.6:
         cells = [cell for row in samples[SPACES] for cell in row]
         figures = sum(_is_figure(cell) and cell[-1] != "," for cell in cells) / len(cells)
-        if (not scores[best] and figures) or (best == "," and figures > 0.6):
+        if scores[best]:
+            spaced = best == "," and figures > 0.6  # Those commas are decimal marks.
+        else:
+            spaced = figures > (0 if len(samples[SPACES][0]) > 1 else 0.5)
+        if spaced:
             return SPACES, lines
     return (best if scores[best] else ","), lines
 
@@ -172,7 +177,7 @@ def _is_figure(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return not _is_figure(cell) and cell.strip().lower() not in numbers.MISSING_NUMBER
+    return not _is_figure(cell) and cell.strip().lower() not in _NOT_WORDS
 
 
 def _figures(row: Row, columns: Sequence[int]) -> int:

@@ -46,6 +46,12 @@ class Reading(NamedTuple):
         return int(np.count_nonzero(~np.isnan(self.values)))
 
 
+def as_text(cells: pd.Series) -> pd.Series:
+    """Returns any column as text: "" where a cell is missing, and whole floats without ".0"."""
+    text = cells.astype(TEXT).fillna("")
+    return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
+
+
 def read_numbers(cells: pd.Series, decimal: str = ".") -> Reading:
     """Reads text with a given decimal mark; the other mark may separate thousands.
 
@@ -154,7 +160,7 @@ def _best_readings(cells: pd.Series, decimal: str | None) -> dict[str, Reading]:
     first, *others = found.values()
     if others and np.array_equal(first.values, others[0].values, equal_nan=True):
         found = {"": first}
-    return found if is_numeric(cells, first) else {}
+    return found if most and is_numeric(cells, first) else {}
 
 
 def _points_may_group(text: pa.Array) -> bool:

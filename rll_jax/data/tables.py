@@ -61,10 +61,7 @@ class Table:
 
     def text(self, name: str) -> list[str]:
         """Returns a column's cells as written, such as "NA" and "007", with "" for an empty one."""
-        column = self.frame[name]
-        if column.dtype != numbers.TEXT:
-            column = column.astype(numbers.TEXT).str.removesuffix(".0").fillna("")
-        return column.tolist()
+        return numbers.as_text(self.frame[name]).tolist()
 
     def typed(self, cells: pd.DataFrame | None = None, *, notes: list[str]) -> pd.DataFrame:
         """Returns `cells`, a part of `frame` or by default all of it, with numbers as float64.
@@ -98,7 +95,7 @@ def read_table(
         delimiter: One character, "tab" or "space". By default the first rows settle it.
         decimal: "." or ",". By default the numbers settle it.
         header: Whether a row names the columns. By default the first rows settle it.
-        sheet: A workbook's sheet, by name or position. Needed only if several hold values.
+        sheet: A workbook's sheet, by name or position. Needed only if several hold tables.
         expect: Names of columns that the caller will ask for, which help to find the header.
 
     Raises:
@@ -160,6 +157,8 @@ def _named(frame: pd.DataFrame, header: Sequence[str] | None, notes: list[str]) 
     kept = list(range(len(written)))
     while len(kept) > 1 and is_blank(kept[-1]):
         kept.pop()
+    if not header and len(kept) < len(written):
+        notes.append("The last column is empty in every row, and was left out.")
     if header:  # Without names, a blank column holds the place of those after it.
         kept = [position for position in kept if not is_blank(position)] or kept
     names: dict[str, None] = {}

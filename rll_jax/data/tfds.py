@@ -39,7 +39,7 @@ def read(
         if tfds.core.FileFormat.ARRAY_RECORD not in formats:
             raise InputError(f"{folder} is not in ArrayRecord format. {_advice(name)}")
         sources = tfds.data_source(
-            name,
+            f"{name.partition(':')[0]}:{folder.name}",
             data_dir=folder.parents[name.count("/") + 1],
             download=False,
             builder_kwargs={"file_format": "array_record"},
