@@ -204,24 +204,22 @@ def _gather(
     in_sheet = unit == "row"
     if in_sheet:  # A sheet does not store the empty cells that end a row.
         sample = [(number, row + [""] * (widest - len(row))) for number, row in sample]
-    where = [f"{path}, {unit} {number}" for number, _ in sample]
-    start = layout.find_start([row for _, row in sample], header=header, expect=expect, where=where)
-    if start.row:
-        skipped = layout.preview((" ".join(row).strip() for _, row in sample[: start.row]), 3)
-        notes.append(f"{where[start.row]} starts the table; left out above it: {skipped}.")
-    if not start.is_header and header is None:
-        notes.append(f"{where[start.row]} looks like data, not names; --header overrides that.")
+    lines, top = zip(*sample, strict=True)
+    where = f"{path}, {unit}"
+    start = layout.find_start(top, lines, header=header, expect=expect, where=where, notes=notes)
     names = sample[start.row][1] if start.is_header else None
     sample = sample[start.row + start.is_header :]
     if names and [row[0] for _, row in sample if len(row) == len(names) + 1][:2] == ["1", "2"]:
         names = ["", *names]  # R writes no name above its row numbers.
+    if names and names[0] == "#" and len(names) > layout.usual_width(top):
+        names = names[1:]  # NumPy writes the header as a comment.
     width = len(names) if names else layout.usual_width(row for _, row in sample)
     least = max((i + 1 for i, name in enumerate(names) if name.strip())) if names else width
 
     def fitted(number: int, row: list[str]) -> _NumberedRow:
         if (len(row) < least and not in_sheet) or layout.count_filled(row[width:]):
             raise InputError(
-                f"{path}, {unit} {number}: {len(row)} fields ({layout.preview(row)}) where the "
+                f"{where} {number}: {len(row)} fields ({layout.preview(row)}) where the "
                 f"table has {width}. Mend the {unit}, or give --delimiter."
             )
         return number, row[:width] + [""] * (width - len(row))

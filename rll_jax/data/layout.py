@@ -67,70 +67,59 @@ def find_delimiter(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
     samples = {d: _sample(copy, d) for d, copy in zip(candidates, copies, strict=True)}
     scores = {delimiter: _agreement(rows) for delimiter, rows in samples.items()}
     best = max(_DELIMITERS, key=scores.__getitem__)
-    # Words are spaced too, so spaces count as a delimiter only between figures.
-    if scores[SPACES] > 0.6:
-        cells = [cell for row in samples[SPACES] for cell in row]
-        figures = sum(_is_figure(cell) and cell[-1] != "," for cell in cells) / len(cells)
-        if scores[best]:
-            spaced = best == "," and figures > 0.6  # Those commas are decimal marks.
-        else:
-            spaced = figures > (0 if len(samples[SPACES][0]) > 1 else 0.5)
-        if spaced:
-            return SPACES, lines
+    if scores[SPACES] > 0.6 and _is_spaced(samples, scores, best):
+        return SPACES, lines
     return (best if scores[best] else ","), lines
 
 
 def find_start(
-    rows: Sequence[Row], *, header: bool | None, expect: Sequence[str], where: Sequence[str]
+    rows: Sequence[Row],
+    lines: Sequence[int],
+    *,
+    header: bool | None,
+    expect: Sequence[str],
+    where: str,
+    notes: list[str],
 ) -> Start:
     """Finds the first row of the table proper, and whether it is a header.
 
     Args:
         rows: The first rows that are not blank.
+        lines: Their line numbers.
         header: Whether there is a header, if the user has said so.
         expect: Names that a header would hold.
-        where: The file and line of each row, for messages.
+        where: What precedes a line number in a message.
+        notes: Gains the rows above the table, and any verdict on the header that is not plain.
 
     Raises:
         InputError: The first row could as well be names as data.
     """
-    width = usual_width(rows)
-    usual = statistics.median_high(map(count_filled, rows))
     body = rows[len(rows) // 2 :] if len(rows) <= MAX_TITLE_ROWS else rows
-    numeric = [column for column in range(width) if _holds_figures(body, column)]
-
-    def is_title(row: Row) -> bool:
-        if len(row) == width and (_figures(row, numeric) or count_filled(row[1:]) == width - 1 > 0):
-            return False  # A record with empty cells, or a header with an unnamed index.
-        return count_filled(row) <= usual / 2
-
-    candidates = [i for i, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if not is_title(row)] or [0]
-    if header is False:
-        return Start(candidates[0], False)
-
-    def is_record(index: int) -> bool:
-        row = rows[index]
-        return count_filled(row) >= usual and _figures(row, numeric) > _words(row, numeric)
-
+    numeric = [column for column in range(usual_width(rows)) if _holds_figures(body, column)]
+    candidates = _below_titles(rows, numeric)
     wanted = {fold(name) for name in expect if not _is_figure(name)}
     matches = {i: len(wanted.intersection(map(fold, _short(rows[i])))) for i in candidates}
-    if wanted and max(matches.values()) >= len(wanted) / 2:
-        return Start(max(matches, key=matches.__getitem__), True)
-    # Of the rows above the figures, names differ more than group names or units do.
-    above = itertools.takewhile(lambda index: not is_record(index), candidates)
-    first = max(
-        (index for index in above if _words(rows[index], numeric)),
-        key=lambda index: (len(rows[index]) >= width, len(set(map(fold, rows[index])) - {""})),
-        default=candidates[0],
-    )
-    row, below = rows[first], rows[first + 1 :]
+    if header is False:
+        first = candidates[0]
+    elif wanted and max(matches.values()) >= len(wanted) / 2:
+        first, header = max(matches, key=matches.__getitem__), True
+    else:
+        first = _likeliest_header(rows, lines, candidates, numeric)
+    row, below, where = rows[first], rows[first + 1 :], f"{where} {lines[first]}"
+    if first:
+        skipped = preview((" ".join(title).strip() for title in rows[:first]), 3)
+        notes.append(f"{where} starts the table; left out above it: {skipped}.")
     if header is None:
         header = _heads_figures(row, below, numeric) if numeric else _heads_words(row, below)
-    if header is None:
-        raise InputError(
-            f"{where[first]}: cannot tell whether {preview(row)} are column names or data. "
-            "Give --header or --noheader."
-        )
+        if header is None:
+            raise InputError(
+                f"{where}: cannot tell whether {preview(row)} are column names or data. "
+                "Give --header or --noheader."
+            )
+        if not header:
+            notes.append(f"{where} looks like data, not names; --header overrides that.")
+        elif _words(row, numeric) <= _figures(row, numeric):
+            notes.append(f"{where} looks like names, not data; --noheader overrides that.")
     return Start(first, header)
 
 
@@ -165,6 +154,54 @@ def _agreement(rows: Sequence[Row]) -> float:
     below_titles = list(itertools.dropwhile(lambda row: len(row) == 1, rows))
     enough = alike >= len(below_titles) / 2 and alike >= min(3, len(rows) / 2)
     return alike / len(rows) if enough or len(rows[0]) > 1 else 0.0
+
+
+def _is_spaced(samples: dict[str, list[Row]], scores: dict[str, float], best: str) -> bool:
+    """Words are spaced too, so spaces count as the delimiter only between figures."""
+    cells = [cell for row in samples[SPACES] for cell in row]
+    figures = sum(_is_figure(cell) and cell[-1] != "," for cell in cells) / len(cells)
+    if not scores[best]:
+        return figures > (0 if len(samples[SPACES][0]) > 1 else 0.5)
+    if best == "\t":  # Tabs may only line up the columns.
+        gaps = any(re.search(r"\d {2,}-?\d", cell) for cell in samples[best][-1])
+        return figures > 0.5 and (gaps or scores[SPACES] > scores[best])
+    return best == "," and figures > 0.6  # Those commas are decimal marks.
+
+
+def _usual_filled(rows: Sequence[Row]) -> int:
+    return statistics.median_high(map(count_filled, rows))
+
+
+def _below_titles(rows: Sequence[Row], numeric: Sequence[int]) -> list[int]:
+    """Returns the positions of the top rows that are full enough to begin the table."""
+    width, usual = usual_width(rows), _usual_filled(rows)
+
+    def is_title(row: Row) -> bool:
+        if len(row) == width and (_figures(row, numeric) or count_filled(row[1:]) == width - 1 > 0):
+            return False  # A record with empty cells, or a header with an unnamed index.
+        return count_filled(row) <= usual / 2
+
+    return [i for i, row in enumerate(rows[: MAX_TITLE_ROWS + 1]) if not is_title(row)] or [0]
+
+
+def _likeliest_header(
+    rows: Sequence[Row], lines: Sequence[int], candidates: Sequence[int], numeric: Sequence[int]
+) -> int:
+    """Chooses among the rows of words above the figures, or else returns the first candidate."""
+    width, usual = usual_width(rows), _usual_filled(rows)
+    wordy, records = [], 0
+    for index in candidates:
+        row = rows[index]
+        words, follows_gap = _words(row, numeric), lines[index] > lines[index - 1] + 1
+        if count_filled(row) >= usual and _figures(row, numeric) > words:
+            records += 1
+        # Export details can look like a record or two, but a blank line follows them.
+        elif words and (not records or (records <= 2 and follows_gap and words == len(numeric))):
+            # Names differ more than group names or units do.
+            names = len(set(map(fold, row)) - {""})
+            rank = len(row) >= width, not row[0].startswith("# "), names, follows_gap, -index
+            wordy += [] if row in rows[:index] else [(rank, index)]
+    return max(wordy)[1] if wordy else candidates[0]
 
 
 def _short(row: Row) -> Row:

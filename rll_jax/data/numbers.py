@@ -155,12 +155,23 @@ def _best_readings(cells: pd.Series, decimal: str | None) -> dict[str, Reading]:
         found = {".": read_numbers(cells, ".")}
         if has_comma or found["."].words.any() or _points_may_group(text):
             found[","] = read_numbers(cells, ",")
+    if len(found) == 2:
+        _check_one_mark(cells, found["."].words, found[","].words)
     most = max(reading.size for reading in found.values())
     found = {mark: reading for mark, reading in found.items() if reading.size == most}
     first, *others = found.values()
     if others and np.array_equal(first.values, others[0].values, equal_nan=True):
         found = {"": first}
     return found if most and is_numeric(cells, first) else {}
+
+
+def _check_one_mark(cells: pd.Series, not_point: np.ndarray, not_comma: np.ndarray) -> None:
+    if not_point.any() and not_comma.any() and not (not_point & not_comma).any():
+        first, second = sorted((int(not_point.argmax()), int(not_comma.argmax())))
+        raise InputError(
+            f"{place(cells, second)}, column {cells.name!r}: {cells.iloc[second]!r} has another "
+            f"decimal mark than {cells.iloc[first]!r} above it. Write them all alike."
+        )
 
 
 def _points_may_group(text: pa.Array) -> bool:

@@ -49,6 +49,8 @@ FORMS = {
     "padded names": CLEAN.replace("size,city", " size ,city  "),
     "title": "Sizes, by city\n\n" + CLEAN,
     "padded titles": "Sizes,,\nExported,2024-01-31,\n,,\n" + CLEAN,
+    "full-width details": "By,a,script\n3,rows,below\n\n" + CLEAN,
+    "comment": "# Sizes, cities, labels\n" + CLEAN,
     "group names": "measured,measured,target\n" + CLEAN,
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
@@ -140,6 +142,9 @@ def test_json_keys_may_be_missing_or_come_late(read):
         ("1,2.5,a\n3,4.5,b\n", None),
         ("1,5;2,5;a\n3,5;4,5;b\n", None),
         ("1,5  2,5  1\n3,5  4,5  0\n", None),
+        ('1  2\t"a b"\n3  4\tc\n', None),
+        ("1\t\t2\t3\n4\t5\t6\n7\t8\t\t9\n1\t5\t2\n", None),
+        ("# a b\n1 2\n3 4\n5 6\n", ["a", "b"]),
         (",NA,5,a\n1,2,3,b\n4,5,6,a\n", None),
         ("red,s,yes\nred,m,no\nblue,s,yes\n", None),
         ("colour,label\nred,yes\nred,no\nblue,yes\n", ["colour", "label"]),
@@ -185,6 +190,11 @@ def test_an_unclear_mark_needs_the_flag_unless_the_file_settles_it(read):
     assert any("'1.234' was read as 1234" in note for note in notes)
     with pytest.raises(InputError, match="--decimal"):
         values(read('a,b\n"1,234",1\n15,2\n'))
+
+
+def test_two_decimal_marks_in_a_column_are_refused(read):
+    with pytest.raises(InputError, match=r"line 3, column 'a': '2\.5' has another decimal mark"):
+        values(read("a;b\n1,5;1\n2.5;2\n"))
 
 
 def test_a_row_of_totals_is_left_out_but_a_class_of_that_name_is_not(read):
