@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -34,11 +35,12 @@ def is_named_as_counts(path: Path) -> bool:
 
 def find_counts(folder: Path) -> list[Path]:
     """Returns the files of counts at the top of a folder, in the order of their names."""
-    return [
-        path
-        for path in sorted(folder.glob("[!.]*"))
-        if is_named_as_counts(path) or (path.suffix == ".dat" and is_bag_of_words(path))
-    ]
+    found = []
+    for path in sorted(folder.glob("[!.]*")):
+        with contextlib.suppress(InputError):  # A .dat file may hold anything.
+            if is_named_as_counts(path) or (path.suffix == ".dat" and is_bag_of_words(path)):
+                found.append(path)
+    return found
 
 
 def is_bag_of_words(path: Path, *, encoding: str | None = None) -> bool:

@@ -27,6 +27,7 @@ from rll_jax.errors import InputError
 NAMES = ("sample", "20newsgroups", "20newsgroups_standard", "un_debates")
 MAX_LINES = 20_000_000
 
+_DOCUMENT_MARKS = ("%PDF-", "{\\rtf", "PK\x03\x04")
 _SPLIT_FOLDER = re.compile(r"(?:.*[-_. ])?(train|test)", re.IGNORECASE)
 
 
@@ -207,11 +208,14 @@ def _read_lines(path: Path, encoding: str | None) -> Corpus:
                     f"{text_folders.MAX_TEXT_BYTES >> 30} GiB. Use a part of it."
                 )
             texts.append(line)
-    if not any(map(str.strip, texts)):
+    blank = sum(not text.strip() for text in texts)
+    if blank == len(texts):
         raise InputError(f"{path} is empty.")
-    if "\0" in texts[0] or texts[0].startswith(("%PDF-", "{\\rtf")):
+    if texts[0].startswith(_DOCUMENT_MARKS) or "".join(texts[:20]).count("\0") > 10:
         raise InputError(f"{path} is not plain text. If it is a table, give --text_column.")
     notes.append(f"Read each line of {path} as a document; for a table, give --text_column.")
+    if blank:
+        notes.append(f"Blank lines were kept as empty documents: {blank:,} of {len(texts):,}.")
     return Corpus(texts, ids=_numbers(len(texts)), notes=tuple(notes))
 
 

@@ -26,7 +26,6 @@ _MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- ]?(\d{4})", re.IGNORECASE)
 _UNIX_TIME = re.compile(r"(\d{9,10})(?:\.\d+)?|(\d{10})\d{3}")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_SHORT_YEAR_NOTE = "two-digit years were read as 1969 to 2068"
 
 
 def parse_dates(
@@ -76,9 +75,7 @@ def parse_dates(
             if text.lower() not in _MISSING:
                 days[position] = _parse(text, day_first, assumed)
         except (ValueError, OverflowError) as error:
-            order = f"with the {'day' if day_first else 'month'} first (--day_first, --noday_first)"
-            advice = order if _YEAR_LAST.fullmatch(text) else "such as 2019 or 2019-03-31"
-            raise InputError(f"{locate(text)} is not a date {advice}.") from error
+            raise InputError(f"{locate(text)} is not a date{_advice(text, day_first)}.") from error
     if notes is not None:
         notes.extend(f"{name}: {assumption}." for assumption in sorted(assumed))
     return days[codes]
@@ -189,6 +186,14 @@ def _settle_order(texts: list[str], locate: Callable[[str], str]) -> bool:
     return month_first is None
 
 
+def _advice(text: str, day_first: bool) -> str:
+    if _YEAR_LAST.fullmatch(text):
+        return f" with the {'day' if day_first else 'month'} first (--day_first, --noday_first)"
+    if re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
+        return ". If it is a spreadsheet's day number, format that column as dates and save again"
+    return " such as 2019, 2019-03-31 or 31 March 2019"
+
+
 def _parse(text: str, day_first: bool, assumed: set[str]) -> np.datetime64 | datetime.date:
     if match := _YEAR.fullmatch(text):
         if int(match[1]) < 1000:
@@ -225,7 +230,7 @@ def _parse_month_name(text: str, assumed: set[str]) -> datetime.date:
 
 
 def _full_year(short: int, assumed: set[str]) -> int:
-    assumed.add(_SHORT_YEAR_NOTE)
+    assumed.add("two-digit years were read as 1969 to 2068")
     return short + (1900 if short >= 69 else 2000)
 
 

@@ -23,7 +23,7 @@ THEMES = {
     "energy": Theme(
         "energy power electricity grid supply plant fuel demand generator voltage utility meter "
         "kilowatt outage cable substation capacity heating",
-        fading="coal mine furnace diesel smoke boiler",
+        fading="coal colliery furnace diesel smoke boiler",
         rising="solar wind battery turbine panel renewable",
         growth=2.0,
     ),

@@ -16,7 +16,7 @@ _NOT_PROSE = regex.compile(
     r"(?:https?|ftp)://[!-~]*+|\bwww\.[!-~]*+"  # links
     r"|(?<![\w.+%!$-])[\w.+%!$-]++@[\w.-]++"  # e-mail addresses and message identifiers
     r"|(?<![\w.-])(?:[\w-]++\.)+?(?:com|edu|gov|net|org)\b[!-~]*+"  # host names
-    r"|</?[a-z]++/?>|&[a-z]++;"  # HTML tags and entities
+    r"|</?[a-z]++/?>|&[a-z]++;|\x1b\[[0-9;]*+m"  # HTML tags, entities and terminal colours
 )
 _SYMBOLS = regex.compile(r"[#$%&*+<=>@\\^`|~]+")
 _TYPOGRAPHY = str.maketrans(

@@ -165,7 +165,7 @@ class Vocabulary:
             )
         return cls(saved["words"], tokenizer=tokenizer or saved["tokenizer"], notes=saved["notes"])
 
-    def _encode(self, documents: Iterable[Document]) -> Iterator[list[int]]:
+    def _encode(self, documents: Iterable[Document]) -> Iterator[array.array]:
         def find_any_case(word: str) -> int | None:
             return self._columns.get(word, self._lower_case_columns.get(word))
 
@@ -173,7 +173,7 @@ class Vocabulary:
         find_in_text = find_any_case if self.tokenizer == "words" else self._columns.get
         return _encode(documents, self.tokenizer, find_in_text, self._columns.get)
 
-    def _count(self, encoded: Iterable[list[int]]) -> sparse.csr_matrix:
+    def _count(self, encoded: Iterable[array.array]) -> sparse.csr_matrix:
         blocks = [_count_block(*block, len(self)) for block in _blocks(encoded)]
         return sparse.vstack(blocks, format="csr")
 
@@ -204,25 +204,26 @@ def random_halves(counts: Any, seed: int) -> tuple[sparse.csr_matrix, sparse.csr
     return observed, whole - observed
 
 
-class _ColumnCache(dict[str, tuple[int, ...]]):
+class _ColumnCache(dict[str, bytes]):
     """Remembers the columns of each piece of text, so that a repeated one costs one look-up."""
 
     def __init__(self, split: Tokenizer, find: Callable[[str], int | None]) -> None:
         self._split, self._find = split, find
 
-    def __missing__(self, piece: str) -> tuple[int, ...]:
+    def __missing__(self, piece: str) -> bytes:
         if not isinstance(piece, str):
             raise InputError(f"Tokens must be strings, not {piece!r}; pass counts as a CSR matrix.")
         found = (self._find(tokens.normalize(word)) for word in self._split(piece))
-        columns = tuple(column for column in found if column is not None)
+        columns = array.array("i", [column for column in found if column is not None]).tobytes()
         if len(self) >= _CACHE_ENTRIES:
             self.clear()
         if len(piece) <= _CACHE_KEY_LENGTH:
             self[piece] = columns
         return columns
 
-    def columns(self, pieces: Iterable[str]) -> list[int]:
-        return list(itertools.chain.from_iterable(map(self.__getitem__, pieces)))
+    def columns(self, pieces: Iterable[str]) -> array.array:
+        # Joining packed integers spares a Python object for each token.
+        return array.array("i", b"".join(map(self.__getitem__, pieces)))
 
 
 def _encode(
@@ -230,7 +231,7 @@ def _encode(
     tokenizer: str | Tokenizer,
     find_in_text: Callable[[str], int | None],
     find_token: Callable[[str], int | None],
-) -> Iterator[list[int]]:
+) -> Iterator[array.array]:
     """Yields the columns of each document's words."""
     if isinstance(documents, str | bytes | pd.DataFrame | Mapping) or sparse.issparse(documents):
         kind = type(documents).__name__
@@ -248,17 +249,17 @@ def _encode(
         elif isinstance(document, Iterable) and not isinstance(document, bytes):
             yield given.columns(document)
         elif pd.isna(document):
-            yield []
+            yield array.array("i")
         else:
             kind = type(document).__name__
             raise InputError(f"Document {row} is of type {kind}, not a text or a list of tokens.")
 
 
-def _blocks(encoded: Iterable[list[int]]) -> Iterator[tuple[array.array, list[int]]]:
+def _blocks(encoded: Iterable[array.array]) -> Iterator[tuple[array.array, list[int]]]:
     """Packs documents into runs of columns with their offsets, about a million tokens each."""
     columns, offsets = array.array("i"), [0]
     for document in encoded:
-        columns.fromlist(document)
+        columns += document
         offsets.append(len(columns))
         if len(columns) >= _BLOCK_TOKENS:
             yield columns, offsets

@@ -44,7 +44,7 @@ def npmi(topic_word: ArrayLike, counts: Any, top: int = 10) -> np.ndarray:
         raise ValueError(f"Topics have {topics.shape[1]} words, counts {counts.shape[1]}.")
     words, pairs = _top_pairs(topics, top)
     share = _co_occurrences(counts[:, words], pairs) / max(counts.shape[0], 1)
-    return _mean_npmi(topics, *share, smoothing=0.0)
+    return _mean_npmi(topics, share, smoothing=0.0)
 
 
 def windowed_npmi(
@@ -70,7 +70,7 @@ def windowed_npmi(
         present = _window_contents(block, words, window)
         totals += _co_occurrences(present, pairs)
         windows += present.shape[0]
-    return _mean_npmi(topics, *totals / max(windows, 1), smoothing=_GENSIM_EPSILON)
+    return _mean_npmi(topics, totals / max(windows, 1), smoothing=_GENSIM_EPSILON)
 
 
 def diversity(topic_word: ArrayLike, top: int = 25) -> float:
@@ -119,9 +119,8 @@ def _co_occurrences(counts: sparse.csr_matrix, pairs: np.ndarray) -> np.ndarray:
     return np.stack([together[first, second], together[first, first], together[second, second]])
 
 
-def _mean_npmi(
-    topics: np.ndarray, both: np.ndarray, first: np.ndarray, second: np.ndarray, smoothing: float
-) -> np.ndarray:
+def _mean_npmi(topics: np.ndarray, shares: np.ndarray, smoothing: float) -> np.ndarray:
+    both, first, second = shares
     joint, independent = both + smoothing, first * second
     defined = (joint > 0) & (independent > 0) & (both < 1)
     scores = np.where(both == 1, 1.0, -1.0)

@@ -27,6 +27,7 @@ TREE = {
     "art/é.txt": "café".encode("cp1252"),
     "art/empty.txt": b"",
     "art/photo.jpg": b"\xff\xd8\xff\xe0\x00\x10JFIF",
+    "thumbs.dat": bytes(64),
     ".hidden/notes.txt": b"private",
 }
 
@@ -85,6 +86,7 @@ def test_lines_stay_aligned_and_only_line_ends_divide_them(tmp_path):
     corpus, _ = read_corpus(path)
     assert corpus.texts == ['one, "two', "", "form\ffeed\u2028été"]
     assert corpus.ids == ["1", "2", "3"]
+    assert "empty documents: 1 of 3" in corpus.notes[-1]
 
 
 @pytest.mark.parametrize("name", ["folder", "a.zip", "a.tar.gz", "a.tgz"])
@@ -148,6 +150,9 @@ def test_refusals(tmp_path):
     (tmp_path / "empty.txt").write_text("\n")
     with pytest.raises(InputError, match="is empty"):
         read_corpus(tmp_path / "empty.txt")
+    (tmp_path / "a.pdf").write_text("%PDF-1.7\nstream")
+    with pytest.raises(InputError, match="not plain text"):
+        read_corpus(tmp_path / "a.pdf")
     with pytest.raises(InputError, match=r"does not exist.*un_debates"):
         read_corpus("un-debates")
     with pytest.raises(InputError, match="--time_column needs a table"):

@@ -69,7 +69,7 @@ def test_the_column_or_the_flag_settles_the_order():
         (["soon"], "not a date"),
         (["3 March"], "not a date"),
         (["Monday"], "not a date"),
-        ([43538], "not a date"),
+        ([43538], "spreadsheet's day number"),
         ([2019.5], "not a date"),
         ("2019", "one date for each document"),
     ],

@@ -37,6 +37,7 @@ def reloaded(vocabulary, **options):
             "<b>War</b>&amp;peace--and/or co-operation",
             ["war", "peace", "and", "or", "co-operation"],
         ),
+        ("\x1b[31mRed\x1b[0m", ["red"]),
         ("ﬁnan\xadcial new_york", ["financial", "new_york"]),
     ],
 )
