@@ -115,6 +115,6 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     [1, 2]
     """
     count = min(count, values.shape[-1])
-    chosen = np.sort(np.argpartition(values, -count)[..., -count:])
+    chosen = np.sort(np.argpartition(-values, count - 1)[..., :count])
     order = np.argsort(-np.take_along_axis(values, chosen, axis=-1), kind="stable")
     return np.take_along_axis(chosen, order, axis=-1)

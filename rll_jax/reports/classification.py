@@ -16,7 +16,7 @@ from rll_jax.reports.spreadsheet import Columns, from_rows
 _MOST_NAMED_CLASSES = 20
 _EXAMPLES = 12
 _EXAMPLE_COLUMNS = 8
-_MISTAKES = 8
+_MISTAKES = 6
 
 
 @dataclasses.dataclass(frozen=True)

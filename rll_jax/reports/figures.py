@@ -87,7 +87,7 @@ def save_word_trends(
         path: The file to create or replace.
         topic_word: [T, K, V].
         vocabulary: [V].
-        periods: [T] labels.
+        periods: [T] labels for the horizontal axis.
         words: The words to draw, by topic. A topic with none gets the two that rose most and the
             two that fell most. By default, the eight topics that changed most.
         titles: Headings by topic; by default its number and top words.
@@ -108,7 +108,8 @@ def save_word_trends(
     changed = np.hstack(topic_summaries.risers_and_fallers(topic_word, 2))
     columns = min(len(words), 4)
     rows = math.ceil(len(words) / columns)
-    figure = Figure(figsize=(3.3 * columns, 3 * rows), layout="constrained")
+    figure = Figure(figsize=(3.3 * columns, 3 * rows))
+    figure.set_layout_engine("constrained", h_pad=0.1, hspace=0.06)
     time = np.arange(len(periods))
     for panel, (topic, chosen) in enumerate(words.items()):
         top = topic_summaries.largest(topic_word[:, topic].mean(axis=0), 3)

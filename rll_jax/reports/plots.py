@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from rll_jax.evaluation.classification import Calibration
+from rll_jax.reports.spreadsheet import Column
 
 History = Sequence[Mapping[str, float]]
 
@@ -83,7 +84,7 @@ def f1_by_rank(f1: Sequence[np.ndarray]) -> str:
     return _svg(axes)
 
 
-def against_topic_count(counts: Sequence[float], values: Sequence[float | None]) -> str:
+def against_topic_count(counts: Column, values: Column) -> str:
     """Plots a score against the number of topics."""
     axes = _axes("Topics")
     axes.plot(counts, np.array(values, float), "o-", color=colour(0), markersize=4)

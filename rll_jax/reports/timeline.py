@@ -15,7 +15,7 @@ _TOP_WORDS = 10
 _CHANGED_WORDS = 6
 _SNAPSHOTS = 6
 # The page stays within a few megabytes by skipping periods; the tables never do.
-_MOST_WORD_POINTS = 100_000
+_MOST_WORD_POINTS = 125_000
 _MOST_EXCERPTS = 5_000
 _EXCERPT_LENGTH = 240
 

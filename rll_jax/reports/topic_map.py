@@ -6,47 +6,52 @@ from typing import Any
 import numpy as np
 from sklearn import manifold, metrics
 
-_SIZE = np.array([1000, 620])
-_MARGIN = np.array([90, 60])
-_LETTER_WIDTH = 6.5
+_WIDTH = 1000
+_MOST_NAMES = 70
+_LETTER_WIDTH = 6.2
+_LINE_HEIGHT = 16
 
 
 def layout(topic_word: np.ndarray, shares: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-    """Places a circle and a name for each topic.
+    """Places a circle for each topic, by multidimensional scaling of Hellinger distances.
 
     Args:
         topic_word: [K, V] probabilities.
         shares: [K], which set the circles' areas.
-        names: [K] short labels.
+        names: [K] short labels, which go under the circles unless there are too many.
 
     Returns:
-        The map's "size" in pixels, and its "circles", largest first. A name that would cover a
-        larger topic's name is left out.
+        The map's "size" in pixels, and its "circles".
     """
-    points = _scale(metrics.euclidean_distances(np.sqrt(topic_word, dtype=float)))
-    points -= (points.max(axis=0) + points.min(axis=0)) / 2
-    # One scale for both axes would waste the page's width, and the distances are rough anyway.
-    extent = np.ptp(points, axis=0)
-    points = _SIZE / 2 + points * (_SIZE - 2 * _MARGIN) / np.maximum(
-        extent, extent.max() / 2 + 1e-6
-    )
-    radii = 3 + min(36, 180 / np.sqrt(len(shares))) * np.sqrt(shares / shares.max())
-    circles = []
-    taken: list[tuple[float, float, float]] = []
-    for topic in np.argsort(-shares, kind="stable"):
-        (x, y), radius = points[topic], radii[topic]
-        below, reach = y + radius + 12, len(names[topic]) * _LETTER_WIDTH / 2
-        free = all(abs(x - u) > reach + other or abs(below - v) > 13 for u, v, other in taken)
-        if free:
-            taken.append((x, below, reach))
-        circles.append(
-            {"topic": topic, "x": x, "y": y, "radius": radius, "name": names[topic] if free else ""}
-        )
-    return {"size": _SIZE, "circles": circles}
+    num_topics = len(shares)
+    size = np.array([_WIDTH, np.clip(14 * num_topics, 380, 900)])
+    named = num_topics <= _MOST_NAMES
+    names = names if named else [""] * num_topics
+    radii = 3 + min(32, 180 / np.sqrt(num_topics)) * np.sqrt(shares / shares.max())
+    name_widths = _LETTER_WIDTH * np.array([len(name) for name in names])
+    caption = _LINE_HEIGHT if named else 0
+    boxes = np.stack([np.maximum(2 * radii, name_widths), 2 * radii + caption], axis=1) + 8
+
+    distances = metrics.euclidean_distances(np.sqrt(topic_word, dtype=float))
+    # A floor keeps identical topics from landing on one point, where nothing could part them.
+    distances += 1e-3 * (1 - np.eye(num_topics))
+    points = manifold.smacof(distances, n_init=4, eps=1e-6, random_state=0)[0]
+    points = (points - points.min(axis=0)) / np.ptp(points, axis=0)
+    points = _separate(boxes / 2 + points * (size - boxes), boxes, size)
+    circles = [
+        {"topic": topic, "x": x, "y": y - caption / 2, "radius": radius, "name": name}
+        for topic, ((x, y), radius, name) in enumerate(zip(points, radii, names, strict=True))
+    ]
+    return {"size": size, "circles": circles}
 
 
-def _scale(distances: np.ndarray) -> np.ndarray:
-    """Returns [K, 2] points whose distances approximate the given ones."""
-    if distances.max() < 1e-4:
-        return np.zeros((len(distances), 2))
-    return manifold.smacof(distances, n_init=4, eps=1e-6, random_state=0)[0]
+def _separate(centres: np.ndarray, boxes: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Nudges [K, 2] boxes apart, each pair along the axis where it overlaps least."""
+    for _ in range(100):
+        offsets = centres[:, None] - centres
+        overlap = np.maximum((boxes[:, None] + boxes) / 2 - np.abs(offsets), 0)
+        push = np.sign(offsets) * overlap * (overlap <= overlap[..., ::-1])
+        if np.abs(push).max() < 1:
+            break
+        centres = np.clip(centres + push.sum(axis=1) / 2, boxes / 2, size - boxes / 2)
+    return centres

@@ -99,7 +99,10 @@ def _topics(
 
 
 def _topic_tables(results: Results, topics: list[dict[str, Any]]) -> dict[str, Columns]:
-    neighbours = [({"topic": i}, words) for i, words in enumerate(results.topic_neighbours)]
+    neighbours = [
+        *((topic, None, nearest) for topic, nearest in enumerate(results.topic_neighbours)),
+        *((None, word, nearest) for word, nearest in results.word_neighbours.items()),
+    ]
     rows = {
         "topics.csv": [
             {
@@ -121,12 +124,9 @@ def _topic_tables(results: Results, topics: list[dict[str, Any]]) -> dict[str, C
             for document in topic["documents"]
         ],
         "nearest_words.csv": [
-            {"topic": None, "word": None, **origin, "rank": rank, "neighbour": neighbour}
-            for origin, words in [
-                *neighbours,
-                *(({"word": word}, words) for word, words in results.word_neighbours.items()),
-            ]
-            for rank, neighbour in enumerate(words, 1)
+            {"topic": topic, "word": word, "rank": rank, "neighbour": neighbour}
+            for topic, word, nearest in neighbours
+            for rank, neighbour in enumerate(nearest, 1)
         ],
     }
     return {name: from_rows(table) for name, table in rows.items()}

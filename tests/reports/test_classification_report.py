@@ -84,14 +84,14 @@ def test_hostile_text_stays_text(tmp_path, visit, hostile):
 
 
 def test_two_hundred_long_labels_make_a_small_page(tmp_path, rng, visit):
-    classes = np.array([f"{i} {'long' * 50}" for i in range(200)])
+    classes = np.array([f"{'long' * 50} {i}" for i in range(200)])
     run = Run("one", rng.dirichlet(np.ones(200), 1000), rng.normal(size=1000))
     results = Results(
         runs=[run], classes=classes, train_counts=np.arange(200), labels=rng.choice(classes, 1000)
     )
     path = write_report(tmp_path, results)
     tab = visit(path)
-    assert tab.locator("#classes tbody tr").count() == 200
+    assert len(set(tab.locator("#classes tbody th").all_inner_texts())) == 200
     assert tab.evaluate("document.querySelector('.heat-map').naturalWidth") == 200
     assert path.stat().st_size < 300_000
 

@@ -105,6 +105,13 @@ def test_similar_topics_are_neighbours_on_the_map(rng):
     assert nearest.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
 
 
+def test_identical_topics_do_not_cover_each_other(rng):
+    topic_word = np.repeat(rng.dirichlet(np.ones(50), 3), 3, axis=0)
+    circles = topic_map.layout(topic_word, np.full(9, 1 / 9), ["name"] * 9)["circles"]
+    points = np.array([complex(circle["x"], circle["y"]) for circle in circles])
+    assert np.sort(np.abs(points[:, None] - points))[:, 1].min() > 2 * circles[0]["radius"]
+
+
 @pytest.mark.parametrize("num_groups", [2, 20])
 def test_every_part_shows_and_hostile_text_stays_text(
     tmp_path, results, visit, hostile, num_groups
