@@ -14,7 +14,7 @@ class ClassBatch(NamedTuple):
     """Checked logits and labels, with the leading axes flattened.
 
     Attributes:
-        logits: [B, C] in at least float32, with zeros in masked rows.
+        logits: [B, C] in at least float32. Masked rows may hold anything.
         labels: [B], all in range.
         where: [B] the caller's mask.
         known: [B] whether the caller's label was in range.
@@ -36,19 +36,28 @@ class ClassBatch(NamedTuple):
         classes = logits.shape[-1]
         logits = logits.reshape(-1, classes)
         labels = labels.ravel().astype(jnp.promote_types(labels.dtype, jnp.int32))
-        if where is not None:
-            logits = jnp.where(mask[:, None], logits, 0)
         known = (labels >= 0) & (labels < classes)
         return cls(logits, jnp.where(known, labels, 0), mask, known)
 
-    def own(self, values: jax.Array) -> jax.Array:
-        """Picks each example's label out of [B, C] values."""
-        return jnp.take_along_axis(values, self.labels[:, None], 1, mode="promise_in_bounds")[:, 0]
+    def own_logits(self) -> jax.Array:
+        """[B] the logit of each example's label."""
+        return jnp.take_along_axis(self.logits, self.labels[:, None], 1, mode="clip")[:, 0]
 
-    def log_likelihood(self) -> jax.Array:
-        """[B] log p(y_n | x_n)."""
-        softmax = Softmax.of(self.logits)
-        return self.own(self.logits) - softmax.shift - jnp.log(softmax.total)
+    def centred(self, shift: jax.Array) -> jax.Array:
+        """[B, C] the logits less a number for each row, and -inf in masked rows."""
+        return jnp.where(self.where[:, None], self.logits - shift[:, None], -jnp.inf)
+
+    def softmax(self) -> "Softmax":
+        """The rows' softmax. Masked rows, and rows of -inf, have probabilities of 0."""
+        shift = _numerics.finite_or_zero(jax.lax.stop_gradient(self.logits).max(1))
+        centred = self.centred(shift)
+        weights = jnp.exp(centred)
+        return Softmax(shift, centred, weights, _numerics.nonzero(weights.sum(1)))
+
+    def log_likelihood(self, softmax: "Softmax | None" = None) -> jax.Array:
+        """[B] log p(y_n | x_n), and 0 where masked."""
+        softmax = softmax or self.softmax()
+        return jnp.where(self.where, self.own_logits() - softmax.shift - jnp.log(softmax.total), 0)
 
     def finish(self, values: jax.Array, shape: tuple[int, ...]) -> jax.Array:
         """Restores the leading axes, with 0 where masked and NaN for a label out of range."""
@@ -56,22 +65,16 @@ class ClassBatch(NamedTuple):
 
 
 class Softmax(NamedTuple):
-    """A softmax in parts, so that callers share its one `exp`: p = weights / total."""
+    """A softmax in parts, so that its users share one `exp`. Under `jit` unused parts cost nothing.
+
+    Attributes:
+        shift: [B] each row's largest logit.
+        centred: [B, C] logits less `shift`.
+        weights: [B, C] their exponentials.
+        total: [B] the sums of those: probabilities are `weights / total`.
+    """
 
     shift: jax.Array
+    centred: jax.Array
     weights: jax.Array
     total: jax.Array
-
-    @classmethod
-    def of(cls, logits: jax.Array) -> "Softmax":
-        """Takes [B, C] logits. A row of -inf gives probabilities of 0, not NaN."""
-        shift = _numerics.finite_or_zero(jax.lax.stop_gradient(logits).max(1))
-        weights = jnp.exp(logits - shift[:, None])
-        total = weights.sum(1)
-        return cls(shift, weights, jnp.where(total == 0, 1, total))
-
-
-def log_softmax(logits: jax.Array) -> jax.Array:
-    """[B, C] log-probabilities; a row of -inf stays -inf."""
-    softmax = Softmax.of(logits)
-    return logits - softmax.shift[:, None] - jnp.log(softmax.total)[:, None]

@@ -28,9 +28,14 @@ def finite_or_zero(x: jax.Array) -> jax.Array:
     return jax.lax.stop_gradient(jnp.where(jnp.isfinite(x), x, 0))
 
 
+def nonzero(x: jax.Array) -> jax.Array:
+    """Makes the sum of an empty row safe to divide by."""
+    return jnp.where(x == 0, 1, x)
+
+
 def safe_log(x: jax.Array) -> jax.Array:
     """The logarithm, with a zero gradient where it is -inf."""
-    return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))
+    return jnp.where(x == 0, -jnp.inf, jnp.log(nonzero(x)))
 
 
 def log_sum_exp(x: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from rll_jax.losses import _numerics, _partners, reflective
-from rll_jax.losses._classes import ClassBatch, Softmax, log_softmax
+from rll_jax.losses._classes import ClassBatch
 from rll_jax.losses._partners import AxisName
 
 # While no label's logit trails its row's best by more than this, a column's sum of probabilities
@@ -124,7 +124,7 @@ def input_use(
     return batch.finish(own - term, jnp.shape(labels))
 
 
-# Compiled so that eager callers do not trace the `cond` below on every call.
+# Compiled so that eager callers do not trace a `cond` on every call.
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
 def _terms(
     batch: ClassBatch,
@@ -142,7 +142,8 @@ def _terms(
     count = _partners.sum_batch(batch.where.sum(), axis_name)
     count = jnp.maximum(count, 1).astype(batch.logits.dtype)
     if form == "weak":
-        return batch.log_likelihood(), _sum_of_logs(batch, floor, axis_name) / count
+        own, total = _sum_of_logs(batch, floor, axis_name)
+        return own, total / count
     own, log_total = _log_of_sums(batch, axis_name)
     term = log_total - jnp.log(count)
     return own, term if log_floor is None else jnp.logaddexp(term, log_floor)
@@ -155,55 +156,72 @@ def _drawn_pairs(
     partners, pairs = _partners.draw_partners(key, batch.where, samples, axis_name=axis_name)
     # One gather serves both, since each gather's gradient fills a [B, C] array.
     rows = jnp.column_stack([_partners.global_positions(len(partners), axis_name), partners])
-    softmax = Softmax.of(batch.logits)
+    softmax = batch.softmax()
     logits, shift, total = _partners.gather_batch(
         (batch.logits, softmax.shift, softmax.total), axis_name
     )
     log_probs = logits[rows, batch.labels[:, None]] - shift[rows] - jnp.log(total)[rows]
-    return log_probs[:, 0], log_probs[:, 1:], pairs
+    return jnp.where(batch.where, log_probs[:, 0], 0), log_probs[:, 1:], pairs
 
 
-def _sum_of_logs(batch: ClassBatch, floor: float, axis_name: AxisName) -> jax.Array:
-    """[B] sum_m log(p(y_n | x_m) + floor)."""
+def _sum_of_logs(
+    batch: ClassBatch, floor: float, axis_name: AxisName
+) -> tuple[jax.Array, jax.Array]:
+    """Returns log p(y_n | x_n) and sum_m log(p(y_n | x_m) + floor)."""
+    softmax = batch.softmax()
     if floor:
-        softmax = Softmax.of(batch.logits)
-        log_probs = jnp.log(softmax.weights / softmax.total[:, None] + floor)
+        logs = _column_sums_of_logs(
+            softmax.weights, jnp.where(batch.where, floor * softmax.total, 1)
+        )
     else:
-        log_probs = log_softmax(batch.logits)
-    columns = _weighted_rows(batch.where.astype(log_probs.dtype), log_probs)
-    return _partners.sum_batch(columns, axis_name)[batch.labels]
+        logs = jnp.where(batch.where[:, None], softmax.centred, 0).sum(0)
+    columns = _partners.sum_batch(logs - jnp.log(softmax.total).sum(), axis_name)
+    return batch.log_likelihood(softmax), columns[batch.labels]
+
+
+@jax.custom_jvp
+def _column_sums_of_logs(x: jax.Array, row_floors: jax.Array) -> jax.Array:
+    return jnp.log(x + row_floors[:, None]).sum(0)
+
+
+@_column_sums_of_logs.defjvp
+def _(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    # The automatic rule stores two [B, C] arrays where this stores one.
+    (x, row_floors), (dx, d_floors) = primals, tangents
+    inverse = 1 / (x + row_floors[:, None])
+    return -jnp.log(inverse).sum(0), (dx * inverse).sum(0) + _dot(d_floors, inverse)
 
 
 def _log_of_sums(batch: ClassBatch, axis_name: AxisName) -> tuple[jax.Array, jax.Array]:
     """Returns log p(y_n | x_n) and log sum_m p(y_n | x_m).
 
-    A logsumexp down each column needs a second `exp` over [B, C]. Summing the softmax's own
-    probabilities avoids it, and is as accurate unless a label's whole column underflows.
+    This replaces a log-softmax along the rows and a logsumexp down the columns, and takes one `exp`
+    for both. Shifted by its row's maximum and then by its column's, the array has a 1 in every row
+    and every column, so neither sum can underflow; each is then a product with a vector.
     """
-
-    def from_probabilities(batch: ClassBatch) -> tuple[jax.Array, jax.Array]:
-        softmax = Softmax.of(batch.logits)
-        columns = _weighted_rows(batch.where / softmax.total, softmax.weights)
-        totals = _partners.sum_batch(columns, axis_name)[batch.labels]
-        return batch.log_likelihood(), jnp.log(jnp.where(scored, totals, 1))
-
-    # Without `checkpoint`, the usual branch would allocate this one's residuals as well.
-    @jax.checkpoint
-    def from_logs(batch: ClassBatch) -> tuple[jax.Array, jax.Array]:
-        log_probs = jnp.where(batch.where[:, None], log_softmax(batch.logits), -jnp.inf)
-        best = jax.lax.stop_gradient(log_probs).max(0, initial=-jnp.inf)
-        best = best if axis_name is None else jax.lax.pmax(best, axis_name)
-        shift = _numerics.finite_or_zero(best)
-        columns = _partners.sum_batch(jnp.exp(log_probs - shift).sum(0), axis_name)
-        return batch.log_likelihood(), (_numerics.safe_log(columns) + shift)[batch.labels]
-
+    softmax = batch.softmax()
     scored = batch.where & batch.known
-    logits = jax.lax.stop_gradient(batch.logits)
-    at_risk = scored & ~(logits.max(1) - batch.own(logits) < _SAFE_GAP)
-    any_at_risk = _partners.sum_batch(at_risk.sum(), axis_name) > 0
-    return jax.lax.cond(any_at_risk, from_logs, from_probabilities, batch)
+    shift = _column_shift(jax.lax.stop_gradient(batch), softmax.shift, scored, axis_name)
+    weights = jnp.exp(softmax.centred - shift)
+    total = _numerics.nonzero(_dot(weights, jnp.exp(shift)))
+    sums = _partners.sum_batch(_dot(1 / total, weights), axis_name)[batch.labels]
+    own = batch.log_likelihood(softmax._replace(total=total))
+    return own, _numerics.safe_log(jnp.where(scored, sums, 1)) + shift[batch.labels]
 
 
-def _weighted_rows(weights: jax.Array, rows: jax.Array) -> jax.Array:
-    # Accelerators would otherwise round the operands to 8 or 11 bits.
-    return jnp.dot(weights, rows, precision=jax.lax.Precision.HIGHEST)
+def _column_shift(
+    batch: ClassBatch, row_shift: jax.Array, scored: jax.Array, axis_name: AxisName
+) -> jax.Array:
+    """[C] the columns' maxima, or zeros, which save two passes, if no label's column needs them."""
+    at_risk = scored & ~(row_shift - batch.own_logits() < _SAFE_GAP)
+    best = jax.lax.cond(
+        _partners.sum_batch(at_risk.sum(), axis_name) > 0,
+        lambda: batch.centred(row_shift).max(0, initial=-jnp.inf),
+        lambda: jnp.zeros_like(batch.logits, shape=batch.logits.shape[1:]),
+    )
+    return _numerics.finite_or_zero(best if axis_name is None else jax.lax.pmax(best, axis_name))
+
+
+def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    # At their default precision accelerators would round the operands to 8 or 11 bits.
+    return jnp.dot(a, b, precision="highest")

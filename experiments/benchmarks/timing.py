@@ -1,0 +1,35 @@
+"""Timing several programs so that a busy machine slows them all alike."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def interleaved(
+    programs: Mapping[str, Callable[[], Any]], *, rounds: int, calls: int
+) -> dict[str, np.ndarray]:
+    """Milliseconds per call in each round, after a warm-up. The programs take turns."""
+    times: dict[str, list[float]] = {name: [] for name in programs}
+    for _ in range(1 + rounds):
+        for name, program in programs.items():
+            # Untimed, while the previous program's threads stop spinning.
+            jax.block_until_ready(program())
+            start = time.perf_counter()
+            for _ in range(calls):
+                result = program()
+            jax.block_until_ready(result)
+            times[name].append((time.perf_counter() - start) * 1000 / calls)
+    return {name: np.array(values[1:]) for name, values in times.items()}
+
+
+def median_and_range(values: np.ndarray, digits: int = 2) -> str:
+    """Formats the rounds' figures.
+
+    >>> median_and_range(np.array([3.0, 1.0, 2.0]), 1)
+    '2.0 (1.0 to 3.0)'
+    """
+    low, middle, high = (f"{x:.{digits}f}" for x in np.percentile(values, [0, 50, 100]))
+    return f"{middle} ({low} to {high})"
