@@ -1,0 +1,74 @@
+"""Cheap summaries of a count matrix, which give topic models their starting points."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+_CLUSTERING_PASSES = 10
+
+
+def sample_documents(
+    counts: sparse.csr_matrix, limit: int, rng: np.random.Generator
+) -> sparse.csr_matrix:
+    """Returns at most `limit` rows, so that a summary's cost does not grow with the corpus."""
+    if counts.shape[0] <= limit:
+        return counts
+    return counts[np.sort(rng.choice(counts.shape[0], limit, replace=False))]
+
+
+def word_totals(counts: sparse.csr_matrix) -> np.ndarray:
+    """Returns [V] how often each word occurs."""
+    return np.asarray(counts.sum(0), np.float64).ravel()
+
+
+def cluster_counts(
+    counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Clusters documents by spherical k-means on tf-idf, and returns [V, clusters] word counts."""
+    features = _tf_idf(counts)
+    rows = np.arange(counts.shape[0])
+
+    def totals(values: sparse.csr_matrix, labels: np.ndarray) -> np.ndarray:
+        entries = np.ones(len(rows), np.float32), (labels, rows)
+        return (sparse.csr_matrix(entries, (num_clusters, len(rows))) @ values).toarray()
+
+    labels = rng.permutation(rows) % num_clusters
+    for _ in range(_CLUSTERING_PASSES):
+        labels = (features @ normalize(totals(features, labels)).T).argmax(1)
+    return totals(counts, labels).T
+
+
+def latent_semantics(counts: sparse.csr_matrix, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Returns [V, size] word vectors of length 1, from an SVD of the tf-idf matrix."""
+    rank = min(size, *counts.shape)
+    seed = int(rng.integers(1 << 31))
+    _, values, vectors = randomized_svd(_tf_idf(counts), rank, n_iter=3, random_state=seed)
+    return np.pad(normalize(vectors.T * np.sqrt(values)), [(0, 0), (0, size - rank)])
+
+
+def associations(counts: sparse.csr_matrix, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Measures how much the most widespread words keep each other's company.
+
+    Args:
+        counts: [documents, V].
+        size: M, the most words to cover.
+
+    Returns:
+        [M, M] NPMI by documents, and [V] each word's row in it or -1.
+    """
+    frequency = counts.getnnz(0)
+    words = np.argsort(-frequency, kind="stable")[: min(size, np.count_nonzero(frequency))]
+    places = np.full(counts.shape[1], -1, np.int32)
+    places[words] = np.arange(len(words))
+    present = (counts[:, words] > 0).astype(np.float32)
+    # One more document, without words, keeps every share below 1.
+    both = (present.T @ present).toarray() / np.float32(counts.shape[0] + 1)
+    log_alone = np.log(both.diagonal())
+    never_met = np.float32(0.01 / counts.shape[0])
+    return (log_alone[:, None] + log_alone) / np.log(both + never_met) - 1, places
+
+
+def _tf_idf(counts: sparse.csr_matrix) -> sparse.csr_matrix:
+    return TfidfTransformer(sublinear_tf=True).fit_transform(counts.astype(np.float32))

@@ -1,0 +1,80 @@
+"""What the recipes of amortised models share: a Linen module, an objective and Adam."""
+
+import abc
+import dataclasses
+import functools
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
+from scipy import sparse
+
+from rll_jax import training
+from rll_jax.data import packing
+from rll_jax.estimators.topics.recipe import Recipe, Schedule
+from rll_jax.models import autoencoder
+from rll_jax.models.bags import Autoencoding, Bags, Inference
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AutoencodingRecipe(Recipe):
+    """The options of any model with an encoder; `TopicModel` describes them."""
+
+    warmup_steps: ClassVar[int] = 1
+
+    hidden_sizes: tuple[int, ...]
+    objective: str = "vae"
+    importance_samples: int = 1
+    kl_warmup_epochs: float = 0.0
+    alpha: float = 0.01
+    adaptive: bool = True
+    reflective_samples: int = 5
+
+    @property
+    @abc.abstractmethod
+    def module(self) -> nn.Module:
+        """The network: a call gives an `Inference`, and `topics` the [V, K] topics."""
+
+    def autoencoding(self, num_batches: int) -> Autoencoding:
+        """Returns the chosen objective."""
+        criterion = autoencoder.Criterion(
+            self.objective, self.alpha, self.adaptive, self.reflective_samples
+        )
+        return Autoencoding(criterion, self.importance_samples, self.kl_warmup_epochs * num_batches)
+
+    def initial_params(self, seed: int) -> Any:
+        """Returns the module's random parameters."""
+        return _initialise(self.module, jax.random.key(seed))
+
+    def with_adam(
+        self, objective: training.Objective, params: Any, model_state: Any, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
+        """Returns the step that lowers an objective, and its first state."""
+        decay_steps = self.decay_epochs * num_batches
+        optimizer = _adam(Schedule(self.learning_rate, decay_steps, self.warmup_steps))
+        state = training.TrainState.create(params, optimizer, model_state)
+        return training.gradient_step(objective, optimizer), state
+
+    def infer(self, params: Any, bags: Bags, key: jax.Array, samples: int) -> Inference:
+        """Runs the model on a batch."""
+        return self.module.bind({"params": params})(bags, key, samples)
+
+    def topics(self, params: Any) -> jax.Array:
+        """Returns [V, K] probabilities of words in topics."""
+        return self.module.bind({"params": params}).topics()
+
+    def parameter_shapes(self) -> Any:
+        """Returns the shapes of the module's parameters."""
+        return jax.eval_shape(lambda: self.initial_params(0))
+
+
+# Equal optimisers make equal steps, which share a compiled program.
+_adam = functools.lru_cache(optax.adam)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initialise(module: nn.Module, key: jax.Array) -> Any:
+    batch = packing.pack(sparse.csr_matrix((1, 1)), np.arange(1), 1, 1)
+    return module.init(key, batch, key, 1)["params"]

@@ -1,0 +1,132 @@
+"""Fitting the Embedded Topic Model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rll_jax import training
+from rll_jax.data import word_statistics
+from rll_jax.errors import InputError
+from rll_jax.estimators.topics import embedding_starts
+from rll_jax.estimators.topics.autoencoding import AutoencodingRecipe
+from rll_jax.estimators.topics.lda import LDARecipe
+from rll_jax.estimators.topics.recipe import Job, Size
+from rll_jax.models import etm, topic_penalties
+
+_SUMMARISED_DOCUMENTS = 50_000
+_ASSOCIATED_WORDS = 3000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ETMRecipe(AutoencodingRecipe):
+    """ETM's options; `TopicModel` describes them."""
+
+    label = "ETM"
+    warmup_steps = 20
+
+    embedding_size: int
+    word_prior: float
+    embeddings: str | None = None
+    tune_embeddings: bool = False
+    hidden_sizes: tuple[int, ...] = (128,)
+    learning_rate: float = 0.005
+    inference_steps: int = 8
+    prior_std: float = 3.0
+    word_bias: bool = True
+    coherence_weight: float = 0.3
+    diversity_weight: float = 0.1
+    start: str = "lda"
+
+    def __post_init__(self) -> None:
+        if self.start not in ("lda", "random"):
+            raise InputError(f"ETM's --start is 'lda' or 'random', not {self.start!r}.")
+        if self.tune_embeddings and self.embeddings is None:
+            raise InputError("--tune_embeddings needs a file of word vectors in --embeddings.")
+
+    @classmethod
+    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the defaults that depend on the corpus."""
+        batch_size = options.get("batch_size", size.batch_size())
+        steps = 2400 if options.get("start") == "random" else 600
+        epochs = size.epochs(steps, batch_size, most=steps // 20)
+        return {
+            "batch_size": batch_size,
+            "epochs": epochs,
+            "decay_epochs": 0.6 * epochs,
+            "word_prior": size.word_prior() / 2,
+            "embedding_size": size.num_topics + 50,
+        }
+
+    @property
+    def module(self) -> etm.ETM:
+        """The network."""
+        encoder = etm.Encoder(
+            self.num_words, self.hidden_sizes, self.inference_steps, self.prior_std
+        )
+        return etm.ETM(
+            self.num_words, self.num_topics, self.embedding_size, encoder, self.word_bias
+        )
+
+    @property
+    def penalties(self) -> topic_penalties.Penalties:
+        """The terms beside the published objective."""
+        return topic_penalties.Penalties(
+            self.word_prior, self.diversity_weight, self.coherence_weight
+        )
+
+    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+        """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
+        objective = etm.Objective(self.module, self.autoencoding(num_batches), self.penalties)
+        params = self.initial_params(job.seed) | self.initial_embeddings(job)
+        return self.with_adam(objective, params, self.constants(job), num_batches)
+
+    def initial_embeddings(self, job: Job) -> dict[str, np.ndarray]:
+        """Returns the parameters that make the topics."""
+        rng = np.random.default_rng(job.seed)
+        totals = word_statistics.word_totals(job.counts)[:, None] + 0.5
+        topics = None
+        if self.start == "lda":
+            recipe = LDARecipe.resolve(Size.of(job.counts, self.num_topics), {})
+            topics = recipe.topic_word(recipe.fit(job.stage("lda")).state.params).T
+        bias = np.log(totals / totals.sum()) * self.word_bias
+
+        if job.embeddings is None and topics is not None:
+            bias = np.log(topics).mean(1, keepdims=True) * self.word_bias
+            words, vectors = embedding_starts.factorise(np.log(topics) - bias, self.embedding_size)
+            if spare := self.embedding_size - words.shape[1]:
+                words = np.hstack([words, self._latent_semantics(job, spare, rng)])
+                vectors = np.pad(vectors, [(0, 0), (0, spare)])
+        else:
+            if job.embeddings is None:
+                words = self._latent_semantics(job, self.embedding_size, rng)
+            else:
+                words = job.embeddings.vectors
+            if topics is None:
+                vectors = rng.normal(size=(self.num_topics, self.embedding_size))
+                vectors *= 0.3 / (np.std(words @ vectors.T) or 1)
+            else:
+                vectors = embedding_starts.fit_topic_embeddings(topics, words, bias)
+        found = {"word_embeddings": words, "topic_embeddings": vectors}
+        found |= {"word_bias": bias} if self.word_bias else {}
+        return {name: x.astype(np.float32) for name, x in found.items()}
+
+    def constants(self, job: Job) -> etm.Constants:
+        """Returns what the objective needs to know of the corpus."""
+        size = Size.of(job.counts, self.num_topics)
+        corpus = topic_penalties.CorpusSummary(
+            np.float32(size.num_documents), np.float32(size.num_tokens / size.num_documents)
+        )
+        if self.coherence_weight:
+            rng = np.random.default_rng(job.seed)
+            sample = word_statistics.sample_documents(job.counts, _SUMMARISED_DOCUMENTS, rng)
+            table, places = word_statistics.associations(sample, _ASSOCIATED_WORDS)
+            corpus = corpus._replace(associations=table, places=places)
+        if job.embeddings is None or self.tune_embeddings:
+            return etm.Constants(corpus)
+        return etm.Constants(corpus, fixed_words=job.embeddings.found)
+
+    def _latent_semantics(self, job: Job, size: int, rng: np.random.Generator) -> np.ndarray:
+        sample = word_statistics.sample_documents(job.counts, _SUMMARISED_DOCUMENTS, rng)
+        return word_statistics.latent_semantics(sample, size, rng)

@@ -1,0 +1,95 @@
+"""Fitting LDA."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from rll_jax import training
+from rll_jax.data import word_statistics
+from rll_jax.errors import InputError
+from rll_jax.estimators.topics.recipe import Job, Recipe, Schedule, Size
+from rll_jax.models import lda
+from rll_jax.models.bags import Bags, Inference
+
+_CLUSTERED_DOCUMENTS = 30_000
+_CLUSTERS_SHARE = 0.7
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LDARecipe(Recipe):
+    """LDA's options; `TopicModel` describes them."""
+
+    label = "LDA"
+
+    word_prior: float
+    learning_rate: float = 0.1
+    proportion_prior: float = 0.02
+    inference_steps: int = 8
+    mean_topics: bool = True
+    stochastic: bool = True
+    start: str = "clusters"
+
+    def __post_init__(self) -> None:
+        if self.start not in ("clusters", "random"):
+            raise InputError(f"LDA's --start is 'clusters' or 'random', not {self.start!r}.")
+        if self.learning_rate > 1:
+            raise InputError(f"LDA's --learning_rate is at most 1, not {self.learning_rate}.")
+        for name in ("word_prior", "inference_steps"):
+            if not getattr(self, name):
+                raise InputError(f"LDA's --{name} must be above 0.")
+
+    @classmethod
+    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the defaults that depend on the corpus."""
+        batch_size = options.get("batch_size", size.batch_size())
+        epochs = size.epochs(800, batch_size, most=60)
+        if not options.get("stochastic", True):
+            if unused := sorted(options.keys() & {"learning_rate", "decay_epochs"}):
+                raise InputError(f"Batch LDA takes no {unused[0]}. Leave out --{unused[0]}.")
+            epochs = 30
+        return {
+            "batch_size": batch_size,
+            "epochs": epochs,
+            "decay_epochs": 0.7 * epochs,
+            "word_prior": size.word_prior(),
+        }
+
+    @property
+    def model(self) -> lda.LDA:
+        """The model with these settings."""
+        return lda.LDA(
+            self.proportion_prior, self.word_prior, self.inference_steps, self.mean_topics
+        )
+
+    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+        """Starts from the corpus's word counts, shared out at random or by clusters."""
+        rng = np.random.default_rng(job.seed)
+        even = word_statistics.word_totals(job.counts)[:, None] / self.num_topics
+        counts = even * rng.gamma(100, 0.01, (self.num_words, self.num_topics))
+        if self.start == "clusters":
+            sample = word_statistics.sample_documents(job.counts, _CLUSTERED_DOCUMENTS, rng)
+            clusters = word_statistics.cluster_counts(sample, self.num_topics, rng)
+            clusters *= even.sum() / np.maximum(clusters.sum(0), 1)
+            counts += _CLUSTERS_SHARE * (clusters - counts)
+        counts = counts.astype(np.float32)
+        if self.stochastic:
+            schedule = Schedule(self.learning_rate, self.decay_epochs * num_batches)
+            step = lda.StochasticStep(self.model, num_batches, schedule)
+            return step, training.TrainState.create(counts)
+        state = training.TrainState.create(counts, model_state=np.zeros_like(counts))
+        return lda.BatchStep(self.model, num_batches), state
+
+    def infer(self, params: Any, bags: Bags, key: jax.Array, samples: int) -> Inference:
+        """Runs the model on a batch."""
+        return self.model.infer(params, bags, key, samples)
+
+    def topics(self, params: Any) -> jax.Array:
+        """Returns [V, K] probabilities of words in topics."""
+        return self.model.topics(params)
+
+    def parameter_shapes(self) -> Any:
+        """Returns the shape of the expected counts."""
+        return jax.ShapeDtypeStruct((self.num_words, self.num_topics), np.float32)

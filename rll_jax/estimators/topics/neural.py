@@ -1,0 +1,38 @@
+"""Fitting the neural topic model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from rll_jax import training
+from rll_jax.estimators.topics.autoencoding import AutoencodingRecipe
+from rll_jax.estimators.topics.recipe import Job, Size
+from rll_jax.models import neural_topic
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NeuralRecipe(AutoencodingRecipe):
+    """The paper's settings; `TopicModel` describes them."""
+
+    label = "The neural topic model"
+
+    hidden_sizes: tuple[int, ...] = (100, 100)
+    objective: str = "rae"
+    learning_rate: float = 0.002
+    decay_epochs: float = 0.0
+
+    @classmethod
+    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the paper's 200 epochs, or as many steps as those make on its corpus."""
+        batch_size = options.get("batch_size", min(size.batch_size(), 200))
+        return {"batch_size": batch_size, "epochs": size.epochs(11_400, batch_size, most=200)}
+
+    @property
+    def module(self) -> neural_topic.NeuralTopicModel:
+        """The network."""
+        return neural_topic.NeuralTopicModel(self.num_words, self.num_topics, self.hidden_sizes)
+
+    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+        """Starts from random weights."""
+        objective = neural_topic.Objective(self.module, self.autoencoding(num_batches))
+        return self.with_adam(objective, self.initial_params(job.seed), None, num_batches)

@@ -1,0 +1,95 @@
+"""The neural topic model of *Learning with Reflective Likelihoods* (Section 5.2)."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from rll_jax.models import autoencoder
+from rll_jax.models import bags as bags_lib
+from rll_jax.models.bags import Bags, Inference
+
+
+class NeuralTopicModel(nn.Module):
+    """An autoencoder of word counts with a softmax bottleneck and tanh layers.
+
+    Attributes:
+        num_words: The vocabulary's size.
+        num_topics: The bottleneck's width.
+        hidden_sizes: The layers of the encoder and, in reverse, of the decoder.
+    """
+
+    num_words: int
+    num_topics: int = 15
+    hidden_sizes: tuple[int, ...] = (100, 100)
+
+    def setup(self) -> None:
+        """Declares the layers."""
+        shape = self.num_words, self.hidden_sizes[0]
+        self.input_kernel = self.param("input_kernel", nn.initializers.lecun_normal(), shape)
+        self.input_bias = self.param("input_bias", nn.initializers.zeros, shape[1:])
+        self.encoder = [nn.Dense(size) for size in self.hidden_sizes[1:]]
+        self.head = nn.Dense(2 * self.num_topics)
+        self.decoder = [nn.Dense(size) for size in reversed(self.hidden_sizes)]
+        by_word = nn.initializers.lecun_normal(in_axis=-1, out_axis=-2)
+        self.output_kernel = self.param("output_kernel", by_word, shape)
+        self.output_bias = self.param("output_bias", nn.initializers.zeros, shape[:1])
+
+    def __call__(self, bags: Bags, key: jax.Array, samples: int) -> Inference:
+        """Encodes a batch, and decodes `samples` draws for each document."""
+        inputs = bags_lib.weighted_sums(
+            bags_lib.look_up(self.input_kernel, bags), bags.counts, bags
+        )
+        hidden = jnp.tanh(inputs + self.input_bias)
+        for layer in self.encoder:
+            hidden = jnp.tanh(layer(hidden))
+        mean, log_std = jnp.split(self.head(hidden), 2, axis=-1)
+        draws = autoencoder.draw_gaussian(key, mean, log_std, samples)
+        features, logits = self._decode(jax.nn.softmax(draws.z))
+        decoded = jnp.concatenate([features, jax.nn.logsumexp(logits, -1, keepdims=True)], -1)
+        outputs = jnp.pad(self._outputs(), [(0, 0), (0, 1)], constant_values=-1)
+        entries = bags_lib.look_up(outputs, bags)
+
+        # Logits are linear in the features, so a document's summed output weights score it under
+        # any draw with one dot product. This replaces `dense_counts @ log_softmax(logits).T`.
+        def log_likelihood(decoded: jax.Array, counts: jax.Array) -> jax.Array:
+            return jnp.einsum("bnc,bc->bn", decoded, bags_lib.weighted_sums(entries, counts, bags))
+
+        return Inference(jax.nn.softmax(mean), mean, draws, decoded, log_likelihood)
+
+    def decode(self, proportions: jax.Array) -> jax.Array:
+        """Maps [..., K] proportions to [..., V] word probabilities."""
+        return jax.nn.softmax(self._decode(proportions)[1])
+
+    def topics(self) -> jax.Array:
+        """Returns [V, K]: the decoder is no mixture, so a topic is what a one-hot decodes to."""
+        return self.decode(jnp.eye(self.num_topics)).T
+
+    def _outputs(self) -> jax.Array:
+        return jnp.column_stack([self.output_kernel, self.output_bias])
+
+    def _decode(self, hidden: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns the last layer's input, with a 1 for its bias, and the logits."""
+        for layer in self.decoder:
+            hidden = jnp.tanh(layer(hidden))
+        features = jnp.concatenate([hidden, jnp.ones_like(hidden[..., :1])], -1)
+        return features, features @ self._outputs().T
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """The model's loss per document."""
+
+    module: NeuralTopicModel
+    autoencoding: bags_lib.Autoencoding
+
+    def __call__(
+        self, params: Any, model_state: None, batch: Bags, key: jax.Array, *, step: Any, train: bool
+    ) -> tuple[jax.Array, tuple[dict[str, jax.Array], None]]:
+        """Returns the loss, the metrics and no state."""
+        infer: Any = functools.partial(self.module.apply, {"params": params})
+        loss, metrics = self.autoencoding(infer, batch, key, step)
+        return loss, (metrics, None)
