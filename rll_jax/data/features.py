@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ MAX_MATRIX_BYTES = 16 << 30
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
-Features = pd.DataFrame | np.ndarray
+Features: TypeAlias = pd.DataFrame | np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,6 +21,7 @@ StrPath = str | os.PathLike[str]
 MAX_UNPACKED_BYTES = 16 << 30
 
 _BLOCK_BYTES = 1 << 20
+_PROGRESS_DELAY_SECONDS = 1
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[BinaryIO], Any]] = {
     (b"\x1f\x8b\x08",): gzip.open,
@@ -88,7 +89,7 @@ def open_binary(path: StrPath) -> Iterator[BinaryIO]:
                 total=size,
                 unit="B",
                 unit_scale=True,
-                delay=1,
+                delay=_PROGRESS_DELAY_SECONDS,
                 leave=False,
                 disable=None,
             )

@@ -125,7 +125,7 @@ def read(path: Path, *, image_size: Size | None = None, notes: list[str]) -> Spl
         train = read_folder(folders.pop("train"), image_size, notes)
         held_out = folders.pop("test", None) or (folders.popitem()[1] if folders else None)
         notes += [f"{folder} was left out." for folder in folders.values()]
-        return train, held_out and read_folder(held_out, image_size, notes)
+        return train, (read_folder(held_out, image_size, notes) if held_out else None)
     return read_folder(path, image_size, notes), None
 
 
@@ -205,7 +205,7 @@ def read_numpy(path: Path) -> Splits:
 
     train = split("{}_train", "train_{}", "{}")
     if train is None and len(arrays) == 1:
-        train = Split(*arrays.values())
+        train = Split(arrays.popitem()[1])
     if train is None:
         raise InputError(
             f"{path} holds the arrays {layout.preview(arrays)}. Name them x and y, or x_train, "

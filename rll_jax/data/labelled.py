@@ -223,7 +223,7 @@ def _array_inputs(
 def _from_arrays(
     split: images.Split, source: str, size: int | None, like: Examples | None, notes: list[str]
 ) -> Examples:
-    inputs = _array_inputs(split.inputs, source, like and like.inputs.shape[1:], notes)
+    inputs = _array_inputs(split.inputs, source, like.inputs.shape[1:] if like else None, notes)
     if size is not None and isinstance(inputs, np.ndarray):
         inputs = images.resized(inputs, size)
     if split.labels is None:
@@ -239,7 +239,7 @@ def _from_arrays(
     ids = np.arange(len(inputs)) if split.names is None else np.array(split.names)
     cells = pd.Series(split.labels.ravel(), pd.Index(ids, name="example"))
     cells.attrs["source"] = source
-    values, present = labels.read(cells, like=like and like.labels, notes=notes)
+    values, present = labels.read(cells, like=like.labels if like else None, notes=notes)
     ids = ids[present] if split.names is None else ids[present].tolist()
     return Examples(inputs if present.all() else inputs[present], values, ids, tuple(notes))
 
@@ -252,7 +252,9 @@ def _from_table(
             f"{table.path} has the one column {label!r}, but needs features and a label. If its "
             "rows should be split, give --delimiter."
         )
-    values, present = labels.read(table.frame[label], like=like and like.labels, notes=notes)
+    values, present = labels.read(
+        table.frame[label], like=like.labels if like else None, notes=notes
+    )
     cells = table.frame.drop(columns=label)
     if like is not None and isinstance(like.inputs, pd.DataFrame):
         cells = _among(cells, list(like.inputs.columns))

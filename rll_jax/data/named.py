@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tarfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,7 +113,7 @@ def content_sum(path: Path, *, is_archive: bool = False) -> str:
     """Returns a SHA-256 of what a file holds, which packing it afresh leaves alone."""
     with files.open_binary(path) as binary:
         if not is_archive:
-            return hashlib.file_digest(binary, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.sha256(binary.read()).hexdigest()
         sums = []
         with tarfile.open(fileobj=binary, mode="r|") as archive:
             for member in archive:
@@ -126,7 +125,7 @@ def content_sum(path: Path, *, is_archive: bool = False) -> str:
 
 def _download(file: _File, folder: Path) -> str | None:
     """Fetches one file, which appears only once it is checked. Returns what went wrong, if so."""
-    fetch: Callable[..., None] = pooch.HTTPDownloader(progressbar=True, timeout=30)
+    fetch = pooch.HTTPDownloader(progressbar=True, timeout=30)
 
     def fetch_and_check(url: str, temporary: str, registry: None) -> None:
         fetch(url, temporary, registry)

@@ -78,3 +78,13 @@ def test_the_unpacked_size_is_limited(tmp_path, monkeypatch):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv"):
         read(tmp_path / "absent.csv")
+
+
+def test_progress_is_shown_only_on_a_terminal(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(files, "_PROGRESS_DELAY_SECONDS", 0)
+    (tmp_path / "a.txt").write_text("a")
+    read(tmp_path / "a.txt")
+    assert not capsys.readouterr().err
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    read(tmp_path / "a.txt")
+    assert "Reading a.txt" in capsys.readouterr().err
