@@ -7,12 +7,14 @@ import numpy as np
 from scipy import special
 
 import rll_jax
-from rll_jax.data import labelled, tables
+from rll_jax.data import corpora, labelled, tables
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier import Classifier
-from rll_jax.reports import spreadsheet
+from rll_jax.estimators.topic_model import TopicModel
+from rll_jax.reports import spreadsheet, topic_results
 
-from . import cli
+from . import cli, topic_outputs
+from .documents import Documents
 
 
 def run(
@@ -21,6 +23,10 @@ def run(
     data: str | None = None,
     output: str = "predictions.csv",
     label_column: str | None = None,
+    text_column: str | None = None,
+    time_column: str | None = None,
+    day_first: bool | None = None,
+    vocabulary_file: str | None = None,
     data_dir: str | None = None,
     **options: Any,
 ) -> None:
@@ -31,6 +37,10 @@ def run(
         data: The new data, in any form that the model could be trained on. Labels are not needed.
         output: The CSV file to write.
         label_column: In a table with no header, the position of a label column to pass over.
+        text_column: For a topic model, a table's column of texts; by default that with most text.
+        time_column: For a dynamic topic model, the column of dates.
+        day_first: Whether a date such as 03/04/2019 is in April; by default as in training.
+        vocabulary_file: The words of a file of counts; by default the one beside it.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
         **options: Arguments of `read_table`.
     """
@@ -41,7 +51,12 @@ def run(
     if target == pathlib.Path(data).resolve() or target.is_dir():
         raise InputError(f"{output}: --output must be a file, and not the input itself.")
     model = rll_jax.load(model_dir)
-    columns = _classify(model, data, label_column=label_column, data_dir=data_dir, **options)
+    options["data_dir"] = data_dir
+    if isinstance(model, Classifier):
+        columns = _classify(model, data, label_column=label_column, **options)
+    else:
+        options |= {"text_column": text_column, "time_column": time_column}
+        columns = _find_topics(model, data, day_first, vocabulary_file=vocabulary_file, **options)
     spreadsheet.write_csv(output, columns)
     print(f"Wrote {len(columns['id']):,} rows to {output}")
 
@@ -63,6 +78,27 @@ def _classify(model: Classifier, data: str, **reading: Any) -> dict[str, Any]:
         "prediction": model.classes_[probabilities.argmax(axis=1)],
         **{f"probability_{name}": column for name, column in by_class},
     }
+
+
+def _find_topics(
+    model: TopicModel, data: str, day_first: bool | None, **reading: Any
+) -> dict[str, Any]:
+    day_first = model.day_first if day_first is None else day_first
+    ids, empty, proportions, notes = [], [], [], []
+    for corpus in filter(None, corpora.read_corpus(data, **reading)):
+        documents = Documents.of(corpus, name=data, dated=bool(model.periods_), day_first=day_first)
+        counts = model.count(documents.inputs(model.vocabulary_))
+        notes += documents.corpus.notes
+        with topic_outputs.collecting(notes):
+            proportions.append(model.transform(counts, times=documents.dates))
+        ids += corpus.ids
+        empty += (counts.getnnz(1) == 0).tolist()
+    if any(empty):
+        notes.append(
+            f"{sum(empty):,} documents have no known word, and got the prior's proportions."
+        )
+    cli.tell(notes)
+    return {"id": ids, "empty": empty, **topic_results.topic_columns(np.vstack(proportions))}
 
 
 def main() -> None:

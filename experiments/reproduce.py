@@ -15,6 +15,11 @@ from .tables import cells
 TABLES = (
     "imbalance",
     "imbalance_search",
+    "autoencoders",
+    "top_words",
+    "vocabulary",
+    "collapse",
+    "un_debates",
 )
 
 

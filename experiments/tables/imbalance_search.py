@@ -7,7 +7,7 @@ from typing import Any
 from . import cells
 from .mnist_runs import PAPER, STEPS_PER_EPOCH, Runs, percent
 
-_LONG = {"epochs": 4 * PAPER["epochs"]}
+_LONG = {"epochs": 3 * PAPER["epochs"]}
 _CHANGES: tuple[dict[str, Any], ...] = (
     {"loss": "cross_entropy"},
     {"reflective_samples": 1, "floor": 0.0},

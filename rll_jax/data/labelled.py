@@ -137,7 +137,7 @@ def read_inputs(
         image_shape: For a model of images, the `[H, W, C]` to bring them to.
         label_column: The position of the label in a table that has one but no header, such as the
             training examples' `label_position`. By default it is where a training table with no
-            header had it, else last.
+            header had it.
         data_dir: See `read_labelled`.
         **table_options: See `tables.read_table`.
 
@@ -298,4 +298,7 @@ def _label_position(table: tables.Table, columns: Sequence[str], spec: str | int
     if tables.are_positional(columns):  # The label left a gap in the numbering.
         gaps = (i for i, name in enumerate(columns) if name != tables.positional_name(i))
         return next(gaps, len(columns))
-    return len(columns)
+    raise InputError(
+        f"{table.path} has no header, and one column more than the model takes. Give the position "
+        "of the one to pass over as --label_column (-1 is the last)."
+    )

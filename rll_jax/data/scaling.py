@@ -17,8 +17,8 @@ class Scaling(NamedTuple):
     logarithmic far from it.
 
     >>> column = np.float32([[0], [1], [2], [3], [1e6]])
-    >>> Scaling.of_table(column, np.array([True]))(column).ravel().round(1).tolist()
-    [-0.7..., -0.6..., -0.4..., -0.3..., 2.0]
+    >>> Scaling.of_table(column, np.array([True]))(column).ravel().round(2)
+    array([-0.64, -0.56, -0.45, -0.34,  1.99], dtype=float32)
 
     Attributes:
         mean: [F] or [channels].

@@ -57,7 +57,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             with the amount of data for tables, and is 0 for images.
         feature_penalty: The weight of a group lasso that lets the MLP drop useless features, with
             the same kind of default.
-        epochs: How long to train. By default at least 1,500 steps and two passes over the data.
+        epochs: How long to train. By default at least 1,500 steps and three passes over the data.
         steps_per_epoch: By default one pass over the data, and at least 50.
         batch_size: Examples per step.
         learning_rate: Adam's step size. It is constant, and the parameters are averaged.

@@ -30,6 +30,16 @@ _CHOICES = {
     "form": ("strong", "weak"),
     "prior": ("counts", "reflective"),
 }
+_REQUIRED = (
+    "loss",
+    "channels",
+    "alpha",
+    "form",
+    "prior",
+    "batch_size",
+    "learning_rate",
+    "patience",
+)
 _SHARES = ("dropout", "validation_share")
 _AMOUNTS = ("floor", "prior_correction", "augmentation", "weight_penalty", "feature_penalty")
 _COUNTS = ("reflective_samples", "epochs", "steps_per_epoch", "batch_size", "patience")
@@ -105,8 +115,10 @@ class Recipe:
             round(float((0.5 if images else 0.25) * scarcity), 3) if balanced else 0.0,
         )
 
-        # As many examples as would give the balanced loss the same variance with no imbalance.
-        effective_size = len(counts) ** 2 / (1 / counts).sum()
+        effective_size = counts.sum()
+        if balanced or chosen["loss"] == "class_balanced":
+            # As many examples as would give the loss the same variance with no imbalance.
+            effective_size = len(counts) ** 2 / (1 / counts).sum()
         penalised = network == "mlp" and not images
         default("weight_penalty", float(f"{0.1 / effective_size:.2g}") * penalised)
         default("feature_penalty", float(f"{0.45 / effective_size**0.5:.2g}") * penalised)
@@ -115,7 +127,7 @@ class Recipe:
 
         one_pass = math.ceil(counts.sum() / chosen["batch_size"])
         steps = default("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
-        default("epochs", math.ceil(max(1500, 2 * one_pass) / steps))
+        default("epochs", math.ceil(max(1500, 3 * one_pass) / steps))
         return cls(**chosen)
 
     def build(self, num_classes: int, module: nn.Module | None) -> nn.Module:
@@ -257,7 +269,7 @@ def _check(settings: Mapping[str, Any]) -> None:
 
     for name, value in settings.items():
         number = float(value) if isinstance(value, numbers.Real) else math.nan
-        if value is None:
+        if value is None and name not in _REQUIRED:
             continue
         if name in _CHOICES:
             valid, wanted = value in _CHOICES[name], f"one of {', '.join(_CHOICES[name])}"

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import pathlib
+import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
@@ -16,13 +17,14 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from rll_jax import training
 from rll_jax.data import tokens
+from rll_jax.data.dates import Calendar
 from rll_jax.data.embeddings import read_embeddings
 from rll_jax.data.vocabulary import Vocabulary, random_halves
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
-from rll_jax.estimators.topics import RECIPES, checks
+from rll_jax.estimators.topics import RECIPES, checks, dating
 from rll_jax.estimators.topics.recipe import Job, Recipe, Size
-from rll_jax.evaluation import coherence, perplexity
+from rll_jax.evaluation import bands, coherence, perplexity
 from rll_jax.training import workdir as workdirs
 
 _PRUNING = ("max_words", "min_documents", "max_share")
@@ -36,7 +38,7 @@ _OWN = {
     "workdir",
     "progress",
 }
-_OWN |= {*_PRUNING, "stop_words", "tokenizer"}
+_OWN |= {*_PRUNING, "stop_words", "tokenizer", "period", "day_first"}
 _VALIDATION_SAMPLES = 10
 
 
@@ -52,7 +54,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
     ['cats', 'stocks']
 
     Args:
-        model: "etm" (the Embedded Topic Model), "lda" or "neural" (the paper's autoencoder).
+        model: "etm" (the Embedded Topic Model), "lda", "neural" (the paper's autoencoder) or
+            "dynamic_etm" (topics that drift over time, for dated documents).
         num_topics: How many topics to find.
         objective: "vae", "iwae" or "rae". ETM's default is "vae" and the neural model's "rae".
         random_state: Fixes every draw.
@@ -93,11 +96,19 @@ class TopicModel(TransformerMixin, BaseEstimator):
         coherence_weight: How much ETM rewards topics whose leading words share documents; 0 as
             published.
         diversity_weight: How much ETM penalises similar topics; 0 as published.
+        period: The dynamic ETM's bins: "year" (the default), "quarter", "month", or several years,
+            as in "5y".
+        day_first: Whether a date such as 03/04/2019 is in April. By default other dates settle it.
+        topic_drift: How fast the dynamic ETM's topics may change: the deviation of a year's change
+            in a typical word's log-probability. By default it suits the corpus's span.
+        share_drift: The same for the logits of the topics' expected shares.
+        lstm_sizes: The widths of the LSTM that infers those shares; 32 by default.
         workdir: Where checkpoints and TensorBoard events go. The same fit resumes from there.
         progress: Whether to show a progress bar; by default only on a terminal or in a notebook.
 
     Attributes:
-        topic_word_: [topics, words] probabilities.
+        topic_word_: [topics, words] probabilities, or [periods, topics, words] over time.
+        periods_: The name of each period, first to last, empty ones included; else None.
         vocabulary_: The word of each column.
         settings_: The model's options, with the defaults filled in.
         history_: For each epoch, the means of the loss and other metrics.
@@ -142,6 +153,11 @@ class TopicModel(TransformerMixin, BaseEstimator):
         prior_std: float | None = None,
         coherence_weight: float | None = None,
         diversity_weight: float | None = None,
+        period: str | None = None,
+        day_first: bool | None = None,
+        topic_drift: float | None = None,
+        share_drift: float | None = None,
+        lstm_sizes: Sequence[int] | None = None,
         workdir: str | os.PathLike[str] | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -179,6 +195,11 @@ class TopicModel(TransformerMixin, BaseEstimator):
         self.prior_std = prior_std
         self.coherence_weight = coherence_weight
         self.diversity_weight = diversity_weight
+        self.period = period
+        self.day_first = day_first
+        self.topic_drift = topic_drift
+        self.share_drift = share_drift
+        self.lstm_sizes = lstm_sizes
         self.workdir = workdir
         self.progress = progress
 
@@ -209,7 +230,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
     def transform(self, X: Any, *, times: Any = None) -> np.ndarray:
         """Returns [documents, topics] proportions; the prior's for one with no known word."""
         counts = self.count(X)
-        return self._recipe.proportions(self._params, counts)
+        periods = self._periods(times, counts.shape[0])
+        return self._recipe.proportions(self._params, counts, periods)
 
     def count(self, X: Any) -> sparse.csr_matrix:
         """Returns [documents, words] counts. An empty row marks a document with no known word."""
@@ -243,18 +265,45 @@ class TopicModel(TransformerMixin, BaseEstimator):
             halves = perplexity.join_halves(*self._vocabulary.halves(X))
         if not halves.nnz:
             raise InputError("None of the documents to score holds a word of the vocabulary.")
-        halves = halves[halves.getnnz(1) > 0]
-        return self._recipe.held_out_scores(self._params, halves, 0, importance_samples)
+        halves, periods = _take(halves, self._periods(times, halves.shape[0]), halves.getnnz(1) > 0)
+        return self._recipe.held_out_scores(self._params, halves, 0, importance_samples, periods)
 
     def score(self, X: Any, y: Any = None, *, times: Any = None) -> float:
         """Returns minus the log of the completion perplexity, so that higher is better."""
         return -float(np.log(self.evaluate(X, times=times)["completion_perplexity"]))
 
     def top_words(self, count: int = 10) -> list[list[str]]:
-        """Returns each topic's likeliest words, best first."""
+        """Returns each topic's likeliest words, best first, averaged over any periods."""
         check_is_fitted(self)
-        columns = coherence.top_words(self.topic_word_, count)
+        topics = self.topic_word_.mean(0) if self.periods_ else self.topic_word_
+        columns = coherence.top_words(topics, count)
         return np.array(self.vocabulary_, object)[columns].tolist()
+
+    def word_trends(
+        self, topic: int, words: Iterable[str], *, level: float = 0.9
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Follows words through the periods of one of the dynamic ETM's topics.
+
+        Args:
+            topic: The topic's number.
+            words: Words of the vocabulary.
+            level: The probability inside the credible bands.
+
+        Returns:
+            The words' probabilities, and the low and high ends of their bands, each [periods, n].
+
+        Raises:
+            InputError: If the model is static, or there is no such word or topic.
+        """
+        check_is_fitted(self)
+        if not self.periods_:
+            raise InputError(f"{self._recipe.label} is static; use the model 'dynamic_etm'.")
+        self._check_topic(topic)
+        columns = np.array([self._column(word) for word in words], int)
+        tokens, step_std = self._params["topic_tokens"][:, topic], float(self._params["step_std"])
+        topics = self.topic_word_[:, topic]
+        ends = bands.word_bands(topics, self.word_embeddings_, tokens, step_std, columns, level)
+        return topics[:, columns], *ends
 
     @property
     def word_embeddings_(self) -> np.ndarray:
@@ -263,7 +312,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
 
     @property
     def topic_embeddings_(self) -> np.ndarray:
-        """ETM's [topics, embedding_size] vectors."""
+        """ETM's [topics, embedding_size] vectors, with a leading axis for any periods."""
         return self._embeddings("topic_embeddings")
 
     def nearest_words(self, to: str | int, count: int = 10) -> list[tuple[str, float]]:
@@ -279,15 +328,14 @@ class TopicModel(TransformerMixin, BaseEstimator):
         Raises:
             InputError: If there is no such word or topic.
         """
-        words, topics = normalize(self.word_embeddings_), normalize(self.topic_embeddings_)
+        words, topics = normalize(self.word_embeddings_), self.topic_embeddings_
         itself = None
         if isinstance(to, str):
             itself = self._column(to)
             cosines = words @ words[itself]
-        elif 0 <= to < len(topics):
-            cosines = words @ topics[to]
         else:
-            raise InputError(f"There is no topic {to}; they run from 0 to {len(topics) - 1}.")
+            self._check_topic(to)
+            cosines = words @ normalize(topics.mean(0) if self.periods_ else topics)[to]
         ranked = [i for i in coherence.top_words(cosines, count + 1) if i != itself]
         return [(self.vocabulary_[i], float(cosines[i])) for i in ranked[:count]]
 
@@ -304,6 +352,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
             "model": next(name for name, kind in RECIPES.items() if type(self._recipe) is kind),
             "recipe": dataclasses.asdict(self._recipe),
             "vocabulary": self._vocabulary.to_json(),
+            "calendar": self._calendar and self._calendar.to_json(),
             "history": self.history_,
             "epoch": self.epoch_,
             "notes": self.notes_,
@@ -323,6 +372,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
             recipe,
             storage.unflatten(saved.arrays, "params", recipe.parameter_shapes()),
             Vocabulary.from_json(config["vocabulary"], tokenizer),
+            config["calendar"] and Calendar.from_json(config["calendar"]),
         )
         model.history_, model.epoch_ = config["history"], config["epoch"]
         model.notes_ = tuple(config["notes"])
@@ -344,9 +394,22 @@ class TopicModel(TransformerMixin, BaseEstimator):
         options = {name: value for name, value in settings.items() if name not in _OWN}
         vocabulary, counts = self._read(X, words)
         notes = list(vocabulary.notes)
-        if times is not None:
+        calendar = periods = None
+        if RECIPES[self.model].dated:
+            calendar, periods = dating.fit(
+                times, counts.shape[0], self.period, self.day_first, notes
+            )
+            options |= {
+                "num_periods": calendar.num_periods,
+                "years_per_period": calendar.years_per_period,
+            }
+        elif times is not None or self.period is not None:
             notes.append(f"The model {self.model!r} is static, so the dates were not used.")
-        train, validation = self._split(counts, seed, notes)
+        kept, aside = self._split(counts, periods, seed, notes)
+        train, train_periods = _take(counts, periods, kept)
+        validation, validation_periods = _take(counts, periods, aside)
+        if len(aside):
+            validation = perplexity.join_halves(*random_halves(validation, seed))
 
         embeddings = None
         if self.embeddings is not None:
@@ -361,15 +424,17 @@ class TopicModel(TransformerMixin, BaseEstimator):
         checks.check_size(recipe.num_topics, recipe.num_words, getattr(recipe, "embedding_size", 0))
 
         def validate(state: training.TrainState) -> dict[str, float]:
-            scores = recipe.held_out_scores(state.params, validation, seed, _VALIDATION_SAMPLES)
+            scores = recipe.held_out_scores(
+                recipe.fitted(state), validation, seed, _VALIDATION_SAMPLES, validation_periods
+            )
             return {"loss": np.log(scores["completion_perplexity"]), **scores}
 
         workdir = None if self.workdir is None else pathlib.Path(self.workdir)
-        job = Job(train, int(seed), workdir, self.progress, embeddings)
+        job = Job(train, int(seed), workdir, self.progress, embeddings, train_periods)
         run = self._arguments() | dataclasses.asdict(recipe) | {"random_state": seed}
-        with workdirs.claim(workdir, run, counts, embeddings and embeddings.vectors):
-            result = recipe.fit(job, None if validation is None else validate, self.patience)
-        self._adopt(recipe, jax.device_get(result.state.params), vocabulary)
+        with workdirs.claim(workdir, run, counts, periods, embeddings and embeddings.vectors):
+            result = recipe.fit(job, validate if len(aside) else None, self.patience)
+        self._adopt(recipe, jax.device_get(recipe.fitted(result.state)), vocabulary, calendar)
         self.history_, self.epoch_, self.notes_ = result.history, result.epoch, tuple(notes)
         return counts
 
@@ -399,9 +464,9 @@ class TopicModel(TransformerMixin, BaseEstimator):
         return vocabulary, vocabulary.count(X)
 
     def _split(
-        self, counts: sparse.csr_matrix, seed: int, notes: list[str]
-    ) -> tuple[sparse.csr_matrix, sparse.csr_matrix | None]:
-        """Returns the documents to train on, and the joined halves of those set aside."""
+        self, counts: sparse.csr_matrix, periods: np.ndarray | None, seed: int, notes: list[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows to train on, and those set aside."""
         usable = np.flatnonzero(counts.getnnz(1))
         if not len(usable):
             raise InputError("No document holds a word of the vocabulary.")
@@ -410,21 +475,38 @@ class TopicModel(TransformerMixin, BaseEstimator):
                 f"{empty:,} of {counts.shape[0]:,} documents hold no word of the vocabulary. "
                 "They were left out of training, and get the prior's proportions."
             )
+        if periods is not None and not len(usable := usable[periods[usable] >= 0]):
+            raise InputError("No document has both a date and a word of the vocabulary.")
         if not self.validation_share:
             if self.patience is not None:
                 raise InputError("--patience needs documents to score: set --validation_share.")
-            return counts[usable] if empty else counts, None
+            return usable, usable[:0]
         size = max(round(self.validation_share * len(usable)), 1)
         if size == len(usable):
             raise InputError("No document is left to train on. Lower --validation_share.")
         aside, kept = np.split(np.random.default_rng(seed).permutation(usable), [size])
-        return counts[np.sort(kept)], perplexity.join_halves(*random_halves(counts[aside], seed))
+        return np.sort(kept), aside
 
-    def _adopt(self, recipe: Recipe, params: Any, vocabulary: Vocabulary) -> None:
+    def _adopt(
+        self, recipe: Recipe, params: Any, vocabulary: Vocabulary, calendar: Calendar | None
+    ) -> None:
+        self._calendar, self.periods_ = calendar, calendar and calendar.labels
         self._recipe, self._params, self._vocabulary = recipe, params, vocabulary
         self.vocabulary_ = vocabulary.words
         self.topic_word_ = recipe.topic_word(params)
-        self.settings_ = {k: x for k, x in dataclasses.asdict(recipe).items() if k != "num_words"}
+        self.settings_ = {k: x for k, x in dataclasses.asdict(recipe).items() if hasattr(self, k)}
+
+    def _periods(self, times: Any, num_documents: int) -> np.ndarray | None:
+        if self._calendar is None:
+            return None
+        periods, notes = dating.locate(self._calendar, times, num_documents, self.day_first)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+        return periods
+
+    def _check_topic(self, topic: int) -> None:
+        if not 0 <= topic < (count := self._recipe.num_topics):
+            raise InputError(f"There is no topic {topic}; they run from 0 to {count - 1}.")
 
     def _embeddings(self, name: str) -> np.ndarray:
         check_is_fitted(self)
@@ -437,3 +519,12 @@ class TopicModel(TransformerMixin, BaseEstimator):
             if (found := self._vocabulary.encode([[spelling]])[0]).size:
                 return int(found[0])
         raise InputError(f"{word!r} is not in the vocabulary.")
+
+
+def _take(
+    counts: sparse.csr_matrix, periods: np.ndarray | None, rows: np.ndarray
+) -> tuple[sparse.csr_matrix, np.ndarray | None]:
+    """Some documents with their periods. A large corpus is not copied if all of it is wanted."""
+    if np.array_equal(rows, np.arange(counts.shape[0])):
+        return counts, periods
+    return counts[rows], None if periods is None else periods[rows]

@@ -69,9 +69,14 @@ def class_balanced_cross_entropy(
     if not 0 <= beta < 1:
         raise ValueError(f"beta must be in [0, 1), not {beta}.")
     batch = ClassBatch.of(logits, labels, where)
-    weights = -1 / jnp.expm1(_counts(class_counts, batch) * jnp.log1p(beta - 1))
-    weights /= weights.mean()
+    weights = class_balanced_weights(_counts(class_counts, batch), beta)
     return batch.finish(-weights[batch.labels] * batch.log_likelihood(), jnp.shape(labels))
+
+
+def class_balanced_weights(counts: jax.Array, beta: float = 0.999) -> jax.Array:
+    """[C] the weights of `class_balanced_cross_entropy`, for positive counts."""
+    weights = -1 / jnp.expm1(counts * jnp.log1p(beta - 1))
+    return weights / weights.mean()
 
 
 def focal_loss(

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from rll_jax import losses
+from rll_jax.losses.imbalance import class_balanced_weights
 from rll_jax.losses.reflective import Form, ignores_input
 from rll_jax.models import augmentation
 
@@ -111,7 +112,10 @@ class ClassificationObjective:
             case "logit_adjusted":
                 return losses.logit_adjusted_cross_entropy(logits, labels, counts)
             case "class_balanced":
-                return losses.class_balanced_cross_entropy(logits, labels, counts)
+                # Weights that average 1 over the examples keep the penalties in proportion.
+                weights = class_balanced_weights(counts)
+                scale = 1 / jnp.average(weights, weights=counts)
+                return scale * losses.class_balanced_cross_entropy(logits, labels, counts)
             case "focal":
                 return losses.focal_loss(logits, labels)
             case "ldam":

@@ -160,4 +160,5 @@ class Objective:
         log_topics = model.log_topics()
         infer = functools.partial(model.infer, jnp.exp(log_topics))
         loss, metrics = self.autoencoding(infer, batch, key, step)
-        return loss + self.penalties(log_topics, model_state.corpus), (metrics, model_state)
+        loss += self.penalties(log_topics, model_state.corpus, step)
+        return loss, (metrics, model_state)

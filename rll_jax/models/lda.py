@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import digamma, gammaln
+from jax.scipy.special import gammaln
 
 from rll_jax.models import autoencoder
 from rll_jax.models import bags as bags_lib
@@ -47,11 +47,14 @@ class LDA:
         word_weights = self._word_weights(word_counts)
         topics = bags_lib.look_up(word_weights, bags)
         posterior = self._posterior(topics, bags)
-        weights = jnp.exp(_expected_log(posterior))
+        logs = _expected_log(posterior)
+        largest = logs.max(1, keepdims=True)
+        weights = jnp.exp(logs - largest)
         probabilities = bags_lib.word_probabilities(topics, weights, bags)
         shares = (bags.counts / probabilities)[..., None] * weights[bags.owners][:, None]
         counts = word_weights * jnp.zeros_like(word_weights).at[bags.words].add(shares)
-        fit = bags_lib.document_sums((bags.counts * jnp.log(probabilities)).sum(1), bags)
+        log_probabilities = jnp.log(probabilities) + largest[bags.owners]
+        fit = bags_lib.document_sums((bags.counts * log_probabilities).sum(1), bags)
         return counts, fit - self._kl(posterior)
 
     def infer(self, word_counts: jax.Array, bags: Bags, key: jax.Array, samples: int) -> Inference:
@@ -78,7 +81,8 @@ class LDA:
     def _posterior(self, topics: jax.Array, bags: Bags) -> jax.Array:
         def update(_: int, posterior: jax.Array) -> jax.Array:
             # `assign` ignores a document's scale; this one keeps the weights from underflowing.
-            weights = jax.nn.softmax(digamma(posterior))
+            logs = digamma(posterior)
+            weights = jnp.exp(logs - logs.max(1, keepdims=True))
             return self.proportion_prior + bags_lib.assign(topics, weights, bags)
 
         start = jnp.ones((len(bags.documents), topics.shape[-1]))
@@ -132,6 +136,16 @@ class StochasticStep:
         rate = self.schedule(state.step)
         params = (1 - rate) * state.params + rate * self.num_batches * counts
         return state._replace(params=params), _metrics(bounds, bags)
+
+
+def digamma(x: jax.Array) -> jax.Array:
+    """The digamma function for x > 0, by three steps of its recurrence and an asymptotic series.
+
+    It replaces JAX's, whose branch for negative arguments is slow to compile and to run.
+    """
+    y = x + 2.5
+    series = y + (1 / 24 - 37 / 5760 / y**2) / y
+    return jnp.log(series) - 1 / x - (2 * x + 3) / ((x + 1) * (x + 2))
 
 
 def _expected_log(concentration: jax.Array, axis: int = -1) -> jax.Array:

@@ -50,13 +50,16 @@ class NeuralTopicModel(nn.Module):
         draws = autoencoder.draw_gaussian(key, mean, log_std, samples)
         features, logits = self._decode(jax.nn.softmax(draws.z))
         decoded = jnp.concatenate([features, jax.nn.logsumexp(logits, -1, keepdims=True)], -1)
-        outputs = jnp.pad(self._outputs(), [(0, 0), (0, 1)], constant_values=-1)
-        entries = bags_lib.look_up(outputs, bags)
+        kernel = bags_lib.look_up(self.output_kernel, bags)
+        bias = bags_lib.look_up(self.output_bias, bags)
 
         # Logits are linear in the features, so a document's summed output weights score it under
         # any draw with one dot product. This replaces `dense_counts @ log_softmax(logits).T`.
         def log_likelihood(decoded: jax.Array, counts: jax.Array) -> jax.Array:
-            return jnp.einsum("bnc,bc->bn", decoded, bags_lib.weighted_sums(entries, counts, bags))
+            minus_length = -bags_lib.document_sums(counts.sum(1), bags)
+            weights = jnp.column_stack([bags_lib.weighted_sums(kernel, counts, bags), minus_length])
+            offset = bags_lib.document_sums((bias * counts).sum(1), bags)
+            return jnp.einsum("bnc,bc->bn", decoded, weights) + offset[:, None]
 
         return Inference(jax.nn.softmax(mean), mean, draws, decoded, log_likelihood)
 
@@ -68,15 +71,11 @@ class NeuralTopicModel(nn.Module):
         """Returns [V, K]: the decoder is no mixture, so a topic is what a one-hot decodes to."""
         return self.decode(jnp.eye(self.num_topics)).T
 
-    def _outputs(self) -> jax.Array:
-        return jnp.column_stack([self.output_kernel, self.output_bias])
-
     def _decode(self, hidden: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns the last layer's input, with a 1 for its bias, and the logits."""
+        """Returns the last layer's input, and the logits."""
         for layer in self.decoder:
             hidden = jnp.tanh(layer(hidden))
-        features = jnp.concatenate([hidden, jnp.ones_like(hidden[..., :1])], -1)
-        return features, features @ self._outputs().T
+        return hidden, hidden @ self.output_kernel.T + self.output_bias
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,25 +27,29 @@ class CorpusSummary(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Penalties:
-    """The weights of the terms. The last two are in nats per token, so they suit any corpus.
+    """The weights of the terms. Those of diversity and coherence are in nats per token.
 
     Attributes:
         word_prior: Tokens of every word that each topic is taken to have seen already.
         diversity_weight: Of `mean_cosine`.
         coherence_weight: Of minus `expected_association`.
+        coherence_delay: The steps without that term, which would draw topics that have not yet
+            parted toward the same coherent words.
     """
 
     word_prior: float = 0.0
     diversity_weight: float = 0.0
     coherence_weight: float = 0.0
+    coherence_delay: int = 0
 
-    def __call__(self, log_topics: jax.Array, corpus: CorpusSummary) -> jax.Array:
+    def __call__(self, log_topics: jax.Array, corpus: CorpusSummary, step: Any = 0) -> jax.Array:
         """Returns one document's share of the penalty on [V, K] log-probabilities."""
         per_token = jnp.zeros(())
         if self.diversity_weight:
             per_token += self.diversity_weight * mean_cosine(jnp.exp(log_topics))
         if self.coherence_weight:
-            per_token -= self.coherence_weight * expected_association(log_topics, corpus).mean()
+            weight = self.coherence_weight * (step >= self.coherence_delay)
+            per_token -= weight * expected_association(log_topics, corpus).mean()
         prior = self.word_prior * log_topics.sum() if self.word_prior else 0.0
         return per_token * corpus.mean_length - prior / corpus.num_documents
 

@@ -90,11 +90,19 @@ def test_a_test_file_without_the_label_is_refused(write):
 
 @pytest.mark.parametrize(
     "content",
-    ["a,b\n1,2\n3,4\n", "kind,B,a,more\n,2,1,x\ny,4,3,z\n", "1,2\n3,4\n", "1,2,y\n3,4,\n"],
+    ["a,b\n1,2\n3,4\n", "kind,B,a,more\n,2,1,x\ny,4,3,z\n", "1,2\n3,4\n"],
 )
 def test_inputs_with_or_without_a_label_or_header(write, content):
     train, _ = labelled.read_labelled(write("a,b,kind\n5,6,y\n7,9,n\n"))
     assert predict_inputs(train, write(content, "new.csv")) == [[1, 2], [3, 4]]
+
+
+def test_an_extra_column_with_no_header_is_not_guessed(write):
+    train, _ = labelled.read_labelled(write("kind,a,b\n0,5,6\n1,7,9\n"), label_column="kind")
+    new = write("0,1,2\n1,3,4\n", "new.csv")
+    with pytest.raises(InputError, match="--label_column"):
+        predict_inputs(train, new, header=False)
+    assert predict_inputs(train, new, header=False, label_column=0) == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize("content", ["1,2\n3,4\n", "0,1,2\n1,3,4\n", "p,q\n1,2\n3,4\n"])

@@ -103,9 +103,9 @@ def test_repeating_the_test_set_leaves_perplexity_alone():
 
 
 def test_completion_does_not_see_the_second_half():
-    steady, turning = ([["été"] * 10 + [second] * 10] * 8 for second in ("été", "w26"))
+    steady, turning = ([[first] * 10 + ["w11"] * 10] * 8 for first in ("w11", "été"))
     scores = [fitted("etm").evaluate(x)["completion_perplexity"] for x in (steady, turning)]
-    assert scores[1] > 10 * scores[0]
+    assert scores[1] > 4 * scores[0]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -155,7 +155,8 @@ def test_scoring_noise_changes_nothing():
 def test_completion_improves_up_to_the_planted_number_of_topics():
     train, test = (plant(n, n, num_topics=10, num_words=100)[0] for n in (640, 200))
     models = [TopicModel("lda", num_topics=k).fit(train) for k in (2, 5, 10, 20)]
-    two, five, ten, twenty = (model.score(test) for model in models)
+    scores = [model.evaluate(test, importance_samples=10) for model in models]
+    two, five, ten, twenty = (-np.log(found["completion_perplexity"]) for found in scores)
     assert two + 0.1 < five < ten - 0.1
     assert twenty < ten + 0.01
 

@@ -69,7 +69,7 @@ def test_warm_up_raises_the_weight_of_the_kl_to_one():
     loss = bags.Autoencoding(autoencoder.Criterion("vae"), kl_warmup_steps=4)
     at = jax.jit(lambda step: loss(module.bind(random_params(module)), BATCH, KEY, step))
     for step, weight in [(0, 0.25), (3, 1), (100, 1)]:
-        value, metrics = at(step)
+        value, metrics = jax.device_get(at(step))
         assert value == pytest.approx(-metrics["bound"] - (1 - weight) * metrics["kl"], rel=1e-5)
 
 
@@ -91,6 +91,11 @@ def test_penalties_follow_their_formulas():
 
 def expected_log(x, axis):
     return special.digamma(x) - special.digamma(x.sum(axis, keepdims=True))
+
+
+def test_digamma_equals_scipys():
+    x = np.geomspace(1e-4, 1e9, 200, dtype=np.float32)
+    np.testing.assert_allclose(jax.jit(lda.digamma)(x), special.digamma(x), rtol=1e-6, atol=2e-5)
 
 
 START = np.random.default_rng(2).gamma(1.0, 2.0, (V, K)).astype(np.float32)

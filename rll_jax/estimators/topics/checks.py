@@ -25,7 +25,7 @@ _LEAST_WHOLE = {
     "inference_steps": 0,
     "random_state": 0,
 }
-_POSITIVE = {"learning_rate", "proportion_prior", "prior_std"}
+_POSITIVE = {"learning_rate", "proportion_prior", "prior_std", "topic_drift", "share_drift"}
 _NOT_NEGATIVE = {
     "decay_epochs",
     "kl_warmup_epochs",
@@ -104,7 +104,7 @@ def _plain(name: str, value: Any) -> Any:
         valid, wanted = real and 0 <= value <= 1, "from 0 to 1"
     elif name == "validation_share":
         valid, wanted = real and 0 <= value < 1, "at least 0 and below 1"
-    elif name == "hidden_sizes":
+    elif name in ("hidden_sizes", "lstm_sizes"):
         sizes = tuple(value) if isinstance(value, Iterable) else ()
         if sizes and all(isinstance(x, int | np.integer) and x > 0 for x in sizes):
             return tuple(map(int, sizes))

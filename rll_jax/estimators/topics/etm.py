@@ -15,6 +15,8 @@ from rll_jax.estimators.topics.lda import LDARecipe
 from rll_jax.estimators.topics.recipe import Job, Size
 from rll_jax.models import etm, topic_penalties
 
+_STEPS = 800
+_MOST_EPOCHS = 30
 _SUMMARISED_DOCUMENTS = 50_000
 _ASSOCIATED_WORDS = 3000
 
@@ -32,11 +34,11 @@ class ETMRecipe(AutoencodingRecipe):
     tune_embeddings: bool = False
     hidden_sizes: tuple[int, ...] = (128,)
     learning_rate: float = 0.005
-    inference_steps: int = 8
+    inference_steps: int = 4
     prior_std: float = 3.0
     word_bias: bool = True
-    coherence_weight: float = 0.3
-    diversity_weight: float = 0.1
+    coherence_weight: float = 0.2
+    diversity_weight: float = 0.2
     start: str = "lda"
 
     def __post_init__(self) -> None:
@@ -49,13 +51,13 @@ class ETMRecipe(AutoencodingRecipe):
     def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
-        steps = 2400 if options.get("start") == "random" else 600
-        epochs = size.epochs(steps, batch_size, most=steps // 20)
+        epochs = size.epochs(_STEPS, batch_size, _MOST_EPOCHS)
+        epochs *= 4 if options.get("start") == "random" else 1
         return {
             "batch_size": batch_size,
             "epochs": epochs,
             "decay_epochs": 0.6 * epochs,
-            "word_prior": size.word_prior() / 2,
+            "word_prior": min(size.word_prior(), 0.1),
             "embedding_size": size.num_topics + 50,
         }
 
@@ -78,7 +80,9 @@ class ETMRecipe(AutoencodingRecipe):
 
     def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
         """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
-        objective = etm.Objective(self.module, self.autoencoding(num_batches), self.penalties)
+        delay = min(_STEPS, _MOST_EPOCHS * num_batches) if self.start == "random" else 0
+        penalties = dataclasses.replace(self.penalties, coherence_delay=delay)
+        objective = etm.Objective(self.module, self.autoencoding(num_batches), penalties)
         params = self.initial_params(job.seed) | self.initial_embeddings(job)
         return self.with_adam(objective, params, self.constants(job), num_batches)
 

@@ -25,9 +25,8 @@ class LDARecipe(Recipe):
     label = "LDA"
 
     word_prior: float
-    learning_rate: float = 0.1
     proportion_prior: float = 0.02
-    inference_steps: int = 8
+    inference_steps: int = 12
     mean_topics: bool = True
     stochastic: bool = True
     start: str = "clusters"
@@ -53,6 +52,9 @@ class LDARecipe(Recipe):
         return {
             "batch_size": batch_size,
             "epochs": epochs,
+            "learning_rate": float(
+                np.clip(round(8 * batch_size / size.num_documents, 2), 0.2, 0.5)
+            ),
             "decay_epochs": 0.7 * epochs,
             "word_prior": size.word_prior(),
         }

@@ -37,6 +37,7 @@ class Job:
         workdir: Where checkpoints go, if anywhere.
         progress: Whether to show a progress bar.
         embeddings: Word vectors from the user's file, if any.
+        periods: Each document's period, for a model of topics over time.
     """
 
     counts: sparse.csr_matrix
@@ -44,6 +45,7 @@ class Job:
     workdir: pathlib.Path | None = None
     progress: bool | None = None
     embeddings: Embeddings | None = None
+    periods: np.ndarray | None = None
 
     def stage(self, name: str) -> Self:
         """The job for a first stage of training, which has checkpoints of its own."""
@@ -74,7 +76,7 @@ class Size(NamedTuple):
     def word_prior(self) -> float:
         """A prior that weighs about a thirtieth of the corpus."""
         share = self.num_tokens / 30 / (self.num_words * self.num_topics)
-        return float(np.clip(round(share, 3), 0.03, 0.2))
+        return float(np.clip(round(share, 3), 0.05, 0.2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Recipe(abc.ABC):
     """A model's settings, with the ways to train it and to read its parameters."""
 
     label: ClassVar[str]
+    dated: ClassVar[bool] = False
 
     num_words: int
     num_topics: int
@@ -142,6 +145,18 @@ class Recipe(abc.ABC):
     def parameter_shapes(self) -> Any:
         """Returns a pytree like the parameters, to check saved ones against."""
 
+    def packer(self, counts: sparse.csr_matrix, periods: np.ndarray | None, batch_size: int) -> Any:
+        """Returns what deals documents into batches, such as a `packing.Packer`."""
+        return packing.Packer(counts, batch_size)
+
+    def fitted(self, state: training.TrainState) -> Any:
+        """Returns the parameters that `infer` takes and that are saved."""
+        return state.params
+
+    def prior_proportions(self, params: Any, periods: np.ndarray | None) -> Any:
+        """Returns the proportions of a document with no words."""
+        return 1 / self.num_topics
+
     def fit(
         self,
         job: Job,
@@ -149,7 +164,7 @@ class Recipe(abc.ABC):
         patience: int | None = None,
     ) -> training.Result:
         """Trains the model; see `training.train`."""
-        packer = packing.Packer(job.counts, self.batch_size)
+        packer = self.packer(job.counts, job.periods, self.batch_size)
         return training.train(
             *self.prepare(job, packer.num_batches),
             lambda epoch: packer.batches((job.seed, epoch)),
@@ -167,31 +182,41 @@ class Recipe(abc.ABC):
         topics = np.asarray(_topics(self, params), np.float64).T
         return np.ascontiguousarray(topics / topics.sum(-1, keepdims=True))
 
-    def proportions(self, params: Any, counts: sparse.csr_matrix) -> np.ndarray:
+    def proportions(
+        self, params: Any, counts: sparse.csr_matrix, periods: np.ndarray | None = None
+    ) -> np.ndarray:
         """Returns [D, K] proportions, which for an empty document are the prior's."""
         params = jax.device_put(params)
         result = np.empty((counts.shape[0], self.num_topics), np.float32)
-        for batch in self._inference_batches(counts):
+        for batch in self._inference_batches(counts, periods):
             real = batch.documents >= 0
             result[batch.documents[real]] = np.asarray(_proportions(self, params, batch))[real]
-        result[counts.getnnz(1) == 0] = 1 / self.num_topics
+        empty = counts.getnnz(1) == 0
+        result[empty] = self.prior_proportions(params, None if periods is None else periods[empty])
         return result
 
     def held_out_scores(
-        self, params: Any, halves: sparse.csr_matrix, seed: int, importance_samples: int
+        self,
+        params: Any,
+        halves: sparse.csr_matrix,
+        seed: int,
+        importance_samples: int,
+        periods: np.ndarray | None = None,
     ) -> dict[str, float]:
         """Returns `perplexity.held_out_scores` for the result of `perplexity.join_halves`."""
         return perplexity.held_out_scores(
             _Infer(self),
             jax.device_put(params),
-            self._inference_batches(halves),
+            self._inference_batches(halves, periods),
             jax.random.key(seed),
             num_words=self.num_words,
             importance_samples=importance_samples,
         )
 
-    def _inference_batches(self, counts: sparse.csr_matrix) -> Iterable[packing.Batch]:
-        return packing.Packer(counts, max(self.batch_size, _LEAST_INFERENCE_BATCH)).batches()
+    def _inference_batches(
+        self, counts: sparse.csr_matrix, periods: np.ndarray | None
+    ) -> Iterable[packing.Batch]:
+        return self.packer(counts, periods, max(self.batch_size, _LEAST_INFERENCE_BATCH)).batches()
 
 
 @dataclasses.dataclass(frozen=True)

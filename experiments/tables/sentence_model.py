@@ -1,0 +1,112 @@
+"""An LSTM autoencoder of sentences, whose decoder is strong enough to do without its code."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import rll_jax
+from rll_jax.models.autoencoder import Criterion, draw_gaussian
+
+PADDING, END = 0, 1
+LATENT = 16
+_TEST_SAMPLES = 50
+_ACTIVE_VARIANCE = 0.01
+
+
+class SentenceAutoencoder(nn.Module):
+    """The decoder sees the code at every step, beside the previous word."""
+
+    words: int
+    width: int = 64
+
+    def setup(self) -> None:
+        """Defines the layers."""
+        self.embed = nn.Embed(self.words, self.width // 2)
+        self.reader = nn.RNN(nn.OptimizedLSTMCell(self.width))
+        self.posterior = nn.Dense(2 * LATENT)
+        self.writer = nn.RNN(nn.OptimizedLSTMCell(self.width))
+        self.output = nn.Dense(self.words)
+
+    def __call__(self, tokens: jax.Array) -> jax.Array:
+        """Touches every parameter, for `init`."""
+        return self.log_likelihood(self.encode(tokens)[0][:, None], tokens)
+
+    def encode(self, tokens: jax.Array) -> list[jax.Array]:
+        """The posterior's mean and log deviation for [B, T] tokens."""
+        states = self.reader(self.embed(tokens))
+        return jnp.split(self.posterior(states.mean(1, where=tokens[..., None] != PADDING)), 2, -1)
+
+    def log_likelihood(self, z: jax.Array, tokens: jax.Array) -> jax.Array:
+        """[B, S] log p(y_n | z_ns), for [B, S, K] codes."""
+        batch, samples, _ = z.shape
+        tokens = tokens.repeat(samples, axis=0)
+        previous = self.embed(jnp.pad(tokens[:, :-1], ((0, 0), (1, 0))))
+        codes = z.reshape(-1, 1, LATENT).repeat(tokens.shape[1], axis=1)
+        states = self.writer(jnp.concatenate([previous, codes], -1))
+        logits = self.output(states.reshape(-1, self.width))
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, tokens.ravel())
+        return -losses.reshape(tokens.shape).sum(1, where=tokens != PADDING).reshape(batch, samples)
+
+
+@dataclasses.dataclass(frozen=True)
+class SentenceObjective:
+    """Any autoencoder objective, with the KL's weight rising over `warm_up_steps`."""
+
+    module: SentenceAutoencoder
+    criterion: Criterion
+    samples: int = 1
+    warm_up_steps: int = 0
+
+    def __call__(
+        self, params: Any, model_state: Any, batch: Any, key: jax.Array, *, step: Any, train: bool
+    ) -> tuple[jax.Array, tuple[dict[str, jax.Array], Any]]:
+        """Returns the mean loss of [B, T] tokens."""
+        del train
+        network = self.module.bind(params)
+        draw_key, partner_key = jax.random.split(key)
+        draws = draw_gaussian(draw_key, *network.encode(batch), self.samples)
+
+        def reflect(partners: jax.Array) -> jax.Array:
+            # An autoregressive decoder must run again for each pair.
+            codes = draws.z[partners].reshape(len(batch), -1, LATENT)
+            return network.log_likelihood(codes, batch).reshape(*partners.shape, self.samples)
+
+        losses, metrics = self.criterion(
+            partner_key,
+            draws,
+            network.log_likelihood(draws.z, batch),
+            reflect,
+            where=jnp.ones(len(batch), bool),
+            kl_weight=jnp.minimum((step + 1) / (self.warm_up_steps + 1), 1),
+        )
+        return losses.mean(), (metrics, model_state)
+
+
+def assess(
+    module: SentenceAutoencoder, params: Any, tokens: np.ndarray, key: jax.Array
+) -> dict[str, float]:
+    """Perplexity by importance sampling, the mean KL, and the units whose means vary."""
+    bounds, kl, means = map(np.asarray, _assess(module, params, tokens, key))
+    return {
+        "perplexity": float(np.exp(-bounds.sum() / (tokens != PADDING).sum())),
+        "kl": float(kl.mean()),
+        "active_units": int((means.var(axis=0) > _ACTIVE_VARIANCE).sum()),
+    }
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _assess(module: SentenceAutoencoder, params: Any, tokens: jax.Array, key: jax.Array) -> Any:
+    def one(example: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
+        network, sentence = module.bind(params), example[0][None]
+        mean, log_std = network.encode(sentence)
+        draws = draw_gaussian(example[1], mean, log_std, _TEST_SAMPLES)
+        log_weights = network.log_likelihood(draws.z, sentence) + draws.log_ratio
+        return rll_jax.iwae_bound(log_weights)[0], draws.kl[0], mean[0]
+
+    return jax.lax.map(one, (tokens, jax.random.split(key, len(tokens))))

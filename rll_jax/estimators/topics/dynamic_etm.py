@@ -1,0 +1,205 @@
+"""Fitting the Dynamic Embedded Topic Model."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse, special
+
+from rll_jax import training
+from rll_jax.data import packing
+from rll_jax.data import periods as periods_lib
+from rll_jax.errors import InputError
+from rll_jax.estimators.topics.etm import ETMRecipe
+from rll_jax.estimators.topics.recipe import Job, Size
+from rll_jax.models import dynamic_etm, walks
+from rll_jax.models.bags import Inference
+
+MAX_ENTRIES = 1_000_000_000
+
+_TREND_SIZE = 24
+_TREND_SCALE = 4.0
+# The deviations that the two walks may reach over a corpus's whole span, unless the user sets them.
+_TOTAL_TOPIC_DRIFT = 1.5
+_TOTAL_SHARE_DRIFT = 0.5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DynamicETMRecipe(ETMRecipe):
+    """The dynamic ETM's options; `TopicModel` describes them.
+
+    Training keeps the walks' posteriors. The fitted parameters hold their means for every period:
+    "topic_embeddings" [T, K, E] and "prior_means" [T, K], beside the `PeriodModel`'s own.
+    """
+
+    label = "Dynamic ETM"
+    dated = True
+
+    num_periods: int
+    years_per_period: float
+    topic_drift: float
+    share_drift: float
+    lstm_sizes: tuple[int, ...] = (32,)
+    coherence_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.num_periods * self.num_topics * self.num_words > MAX_ENTRIES:
+            raise InputError(
+                f"{self.num_periods:,} periods, {self.num_topics:,} topics and {self.num_words:,} "
+                f"words make over {MAX_ENTRIES:,} probabilities. Choose a longer --period, or "
+                "lower --num_topics or --max_words."
+            )
+
+    @classmethod
+    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the defaults that depend on the corpus."""
+        num_periods = options["num_periods"]
+        # A batch larger than a period would be mostly padding.
+        in_a_period = -(-size.num_documents // num_periods)
+        batch_size = options.get("batch_size", max(min(size.batch_size(), in_a_period), 8))
+        found = super().defaults(size, {**options, "batch_size": batch_size})
+        years = max(num_periods - 1, 1) * options["years_per_period"]
+        return found | {
+            "topic_drift": float(f"{_TOTAL_TOPIC_DRIFT / years**0.5:.2g}"),
+            "share_drift": float(f"{_TOTAL_SHARE_DRIFT / years**0.5:.2g}"),
+        }
+
+    @property
+    def module(self) -> dynamic_etm.PeriodModel:  # type: ignore[override]
+        """The model within one period."""
+        encoder = super().module.encoder
+        return dynamic_etm.PeriodModel(self.num_words, self.embedding_size, encoder, self.word_bias)
+
+    @property
+    def walk(self) -> walks.AmortisedWalk:
+        """The posterior of the proportions' prior mean."""
+        step_std = self.share_drift * self.years_per_period**0.5
+        return walks.AmortisedWalk(self.num_topics, self.lstm_sizes, step_std)
+
+    def packer(
+        self, counts: sparse.csr_matrix, periods: np.ndarray | None, batch_size: int
+    ) -> periods_lib.PeriodPacker:
+        """Returns batches that each stay within a period."""
+        assert periods is not None
+        return periods_lib.PeriodPacker(counts, periods, batch_size)
+
+    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+        """Starts from ETM's start with no drift, and with room in the embeddings for trends."""
+        assert job.periods is not None
+        totals = periods_lib.totals(job.counts, job.periods, self.num_periods)
+        start = self._embeddings_with_trends(job, totals)
+        centre, words = start.pop("topic_embeddings"), start["word_embeddings"]
+        # Whatever the embeddings' scale, a typical token's logit then drifts by `topic_drift`.
+        frequencies = totals.sum(0) / totals.sum()
+        spread = np.sqrt(frequencies @ np.square(words - frequencies @ words).sum(1)) or 1.0
+        state = dynamic_etm.State(
+            self.constants(job),
+            periods_lib.summaries(totals),
+            np.float32(self.topic_drift * self.years_per_period**0.5 / spread),
+            totals.sum(1),
+            np.full((self.num_periods, self.num_topics), 1 / self.num_topics, np.float32),
+        )
+        topics = special.softmax(words @ centre.T + start.get("word_bias", 0), axis=0)
+        log_stds = _wave_log_stds(topics, words, state)
+        params = _initialise(self, jax.random.key(job.seed), state.summaries)
+        params["period"] |= start
+        params |= {
+            "centre": centre,
+            "wave_means": np.zeros_like(log_stds),
+            "wave_log_stds": log_stds / dynamic_etm.WAVE_PACE,
+        }
+        objective = dynamic_etm.Objective(
+            self.module, self.walk, self.autoencoding(num_batches), self.penalties, num_batches
+        )
+        return self.with_adam(objective, params, state, num_batches)
+
+    def fitted(self, state: training.TrainState) -> Any:
+        """Returns the posterior means, which is all that new documents need."""
+        return _posterior_means(self, state.params, state.model_state)
+
+    def infer(self, params: Any, bags: Any, key: jax.Array, samples: int) -> Inference:
+        """Runs the model on a batch from one period."""
+        model = self.module.bind({"params": params})
+        topics = jnp.exp(model.log_topics(params["topic_embeddings"][bags.period]))
+        return model(topics, params["prior_means"][bags.period], bags, key, samples)
+
+    def topic_word(self, params: Any) -> np.ndarray:
+        """Returns [T, K, V] probabilities in float32."""
+        params = jax.device_put(params)
+        result = np.empty((self.num_periods, self.num_topics, self.num_words), np.float32)
+        for period in range(self.num_periods):
+            result[period] = _period_topics(self, params, period)
+        return result
+
+    def prior_proportions(self, params: Any, periods: np.ndarray | None) -> Any:
+        """Returns [D, K] the proportions at the prior mean of each document's period."""
+        return special.softmax(np.asarray(params["prior_means"]), axis=1)[periods]
+
+    def parameter_shapes(self) -> Any:
+        """Returns the shapes of the fitted parameters."""
+        shape = functools.partial(jax.ShapeDtypeStruct, dtype=np.float32)
+        first = jax.eval_shape(
+            functools.partial(_initialise, self), jax.random.key(0), shape((1, 1))
+        )
+        by_period = self.num_periods, self.num_topics
+        return first["period"] | {
+            "topic_embeddings": shape((*by_period, self.embedding_size)),
+            "prior_means": shape(by_period),
+            "topic_tokens": shape(by_period),
+            "step_std": shape(()),
+        }
+
+    def _embeddings_with_trends(self, job: Job, totals: np.ndarray) -> dict[str, np.ndarray]:
+        """A topic drifts only along the words' embeddings, so some of their axes hold trends."""
+        size = min(_TREND_SIZE, self.num_periods - 1, self.embedding_size // 4)
+        if job.embeddings is not None or not size:
+            return self.initial_embeddings(job)
+        narrower = dataclasses.replace(self, embedding_size=self.embedding_size - size)
+        start = narrower.initial_embeddings(job)
+        trends = _TREND_SCALE * periods_lib.word_trends(totals, size)
+        return start | {
+            "word_embeddings": np.hstack([start["word_embeddings"], trends], dtype=np.float32),
+            "topic_embeddings": np.pad(start["topic_embeddings"], [(0, 0), (0, size)]),
+        }
+
+
+def _wave_log_stds(topics: np.ndarray, words: np.ndarray, state: dynamic_etm.State) -> np.ndarray:
+    """[J, K, E] the best deviations if all topics were equally common, to save many steps."""
+    information = (topics.T @ words**2 - (topics.T @ words) ** 2).clip(0) / topics.shape[1]
+    exposure = state.period_tokens @ walks.waves(len(state.summaries)).shapes ** 2
+    return -0.5 * np.log1p(state.step_std**2 * exposure[:, None, None] * information)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initialise(recipe: DynamicETMRecipe, key: jax.Array, summaries: jax.Array) -> Any:
+    batch = packing.pack(sparse.csr_matrix((1, 1)), np.arange(1), 1, 1)
+    topics = jnp.ones((recipe.num_words, recipe.num_topics))
+    period_key, walk_key = jax.random.split(key)
+    noise = jnp.zeros((len(summaries), recipe.num_topics))
+    return {
+        "period": recipe.module.init(period_key, topics, topics[0], batch, key, 1)["params"],
+        "walk": recipe.walk.init(walk_key, summaries, noise)["params"],
+    }
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _posterior_means(recipe: DynamicETMRecipe, params: Any, state: dynamic_etm.State) -> Any:
+    posterior = functools.partial(dynamic_etm.embedding_posterior, params, state)
+    no_noise = jnp.zeros_like(state.topic_shares)
+    return params["period"] | {
+        "topic_embeddings": jax.vmap(posterior)(jnp.arange(recipe.num_periods))[0],
+        "prior_means": recipe.walk.apply({"params": params["walk"]}, state.summaries, no_noise)[0],
+        "topic_tokens": state.period_tokens[:, None] * state.topic_shares,
+        "step_std": state.step_std,
+    }
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _period_topics(recipe: DynamicETMRecipe, params: Any, period: int) -> jax.Array:
+    model = recipe.module.bind({"params": params})
+    return jnp.exp(model.log_topics(params["topic_embeddings"][period])).T

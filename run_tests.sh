@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Sets up .venv if need be and runs the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")"
+[ -x .venv/bin/python ] || python3 -m venv .venv
+.venv/bin/python -m pip install --quiet -r requirements.txt
+# One thread for each worker's linear algebra, since the workers already fill the cores.
+OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --dist=loadfile "$@"

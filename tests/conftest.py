@@ -1,0 +1,17 @@
+import os
+import pathlib
+
+import pytest
+
+# Workers and child processes share compiled programs, which is most of the suite's time.
+os.environ.setdefault(
+    "JAX_COMPILATION_CACHE_DIR", str(pathlib.Path(__file__).parent.parent / ".jax_cache")
+)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+@pytest.fixture
+def data_dir():
+    if "RLL_JAX_DATA_DIR" not in os.environ:
+        pytest.skip("RLL_JAX_DATA_DIR is not set")
+    return pathlib.Path(os.environ["RLL_JAX_DATA_DIR"])

@@ -1,0 +1,131 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rll_jax
+from rll_jax.experiments import apply, classify
+
+QUICK = {"label_column": "kind", "loss": ["reflective"], "epochs": 2, "hidden": (8,)}
+
+
+def command(binary, *flags):
+    return [sys.executable, "-m", f"rll_jax.experiments.{binary}", *map(str, flags)]
+
+
+def launch(binary, *flags, **options):
+    return subprocess.run(command(binary, *flags), capture_output=True, text=True, **options)
+
+
+def write_table(path, seed=0, signal=4.0):
+    labels = np.repeat([0, 1, 2], [150, 30, 12])
+    points = signal * np.eye(3)[labels] + np.random.default_rng(seed).normal(size=(192, 3))
+    frame = pd.DataFrame(points.round(2), columns=["a", "b", "c"])
+    frame.insert(1, "Kind", np.array(["été", "-1", "<b>"])[labels])
+    frame.to_csv(path, sep=";", decimal=",", index=False, encoding="cp1252")
+    return frame
+
+
+@pytest.fixture
+def table(tmp_path):
+    write_table(tmp_path / "my table.csv")
+    return str(tmp_path / "my table.csv")
+
+
+def weights(workdir):
+    (path,) = (workdir / "model").glob("*.safetensors")
+    return path.read_bytes()
+
+
+def test_a_table_goes_to_a_report_a_model_and_predictions(table, tmp_path):
+    workdir = tmp_path / "run"
+    flags = ["--label_column=kind", "--loss=reflective,logit_adjusted,plain", "--epochs=6"]
+    done = launch("classify", f"--data={table}", *flags, f"--workdir={workdir}")
+    assert done.returncode == 0, done.stderr
+    assert str(workdir / "report.html") in done.stdout
+    assert "Windows-1252" in done.stderr
+    metrics = json.loads((workdir / "metrics.json").read_text())
+    assert list(metrics["losses"]) == ["reflective", "logit_adjusted", "plain"]
+    assert (
+        metrics["balanced_accuracy"] == metrics["losses"]["reflective"]["balanced_accuracy"] > 0.9
+    )
+    assert "&lt;b&gt;" in (workdir / "report.html").read_text(encoding="utf-8")
+    assert list(workdir.glob("training/reflective/events.out.tfevents.*"))
+
+    first = weights(workdir)
+    again = launch("classify", f"--flagfile={workdir / 'settings.flags'}", f"--workdir={workdir}")
+    assert again.returncode == 0, again.stderr
+    assert weights(workdir) == first
+
+    new = write_table(tmp_path / "new.csv", seed=1)
+    new[["c", "b", "a"]].to_csv(tmp_path / "new.csv", index=False)
+    flags = [f"--model_dir={workdir / 'model'}", "--data=new.csv", "--output=out.csv"]
+    assert launch("apply", *flags, cwd=tmp_path).returncode == 0
+    assert (pd.read_csv(tmp_path / "out.csv")["prediction"] == new["Kind"]).mean() > 0.95
+    with pytest.raises(rll_jax.InputError, match="not the input itself"):
+        apply.run(model_dir=workdir / "model", data=table, output=table)
+
+
+def test_no_flags_compare_losses_on_the_digits(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    scores = classify.run(epochs=6)["losses"]
+    assert scores["reflective"]["accuracy"] > scores["plain"]["accuracy"] + 0.05
+    (report,) = tmp_path.glob("runs/*/report.html")
+    assert str(report.relative_to(tmp_path)) in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--label_column=nope", "'nope'"), ("--epochs=many", "--epochs")]
+)
+def test_bad_input_exits_2_and_writes_nothing(table, tmp_path, flag, message):
+    done = launch("classify", f"--data={table}", flag, f"--workdir={tmp_path / 'run'}")
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_test_data_that_does_not_fit_stops_before_training(table, tmp_path):
+    write_table(tmp_path / "test.csv").drop(columns="b").to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(rll_jax.InputError, match="lacks 'b'"):
+        classify.run(data=table, test_data=tmp_path / "test.csv", workdir=tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_test_set_does_not_reach_the_model(table, tmp_path):
+    scores = []
+    for name, strength in [("real", 4.0), ("noise", 0.0)]:
+        test = tmp_path / f"{name}.csv"
+        write_table(test, seed=1, signal=strength)
+        scores.append(classify.run(data=table, test_data=test, workdir=tmp_path / name, **QUICK))
+    assert scores[0]["accuracy"] > scores[1]["accuracy"]
+    assert weights(tmp_path / "real") == weights(tmp_path / "noise")
+
+
+def test_a_killed_run_ends_as_an_unbroken_one(table, tmp_path):
+    options = {**QUICK, "data": table, "epochs": 150}
+    flags = ["--label_column=kind", "--loss=reflective", "--epochs=150", "--hidden=8"]
+    killed = tmp_path / "killed"
+    with subprocess.Popen(
+        command("classify", f"--data={table}", *flags, f"--workdir={killed}")
+    ) as run:
+        while run.poll() is None and not list(killed.glob("training/*/checkpoints/1")):
+            time.sleep(0.005)
+        run.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(rll_jax.InputError, match="another run is using"):
+                classify.run(**options, workdir=killed)
+        finally:
+            run.kill()
+    assert not (killed / "model").exists()
+    classify.run(**options, workdir=killed)
+    classify.run(**options, workdir=tmp_path / "unbroken")
+    assert weights(killed) == weights(tmp_path / "unbroken")
+    with pytest.raises(rll_jax.InputError, match="loss was"):
+        classify.run(**options | {"loss": ["focal"]}, workdir=killed)
+    assert weights(killed) == weights(tmp_path / "unbroken")
