@@ -65,6 +65,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             none, as a rare class has none to spare.
         patience: With validation, stop after this many epochs with no better balanced loss.
         stop_runaway: Whether a loss that grows a hundredfold stops training. NaN always does.
+        dtype: What the network computes in: "float32", or "bfloat16" for a GPU or TPU. The
+            parameters and the loss stay float32.
         workdir: A folder for checkpoints and TensorBoard events. Fitting again resumes from it.
         progress: Whether to show a progress bar; by default on a terminal or in a notebook.
         random_state: The seed.
@@ -104,6 +106,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         validation_share: float = 0.0,
         patience: int = 5,
         stop_runaway: bool = True,
+        dtype: str = "float32",
         workdir: str | os.PathLike[str] | None = None,
         progress: bool | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -132,6 +135,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.validation_share = validation_share
         self.patience = patience
         self.stop_runaway = stop_runaway
+        self.dtype = dtype
         self.workdir = workdir
         self.progress = progress
         self.random_state = random_state

@@ -29,6 +29,7 @@ _CHOICES = {
     "network": ("cnn", "mlp", "module"),
     "form": ("strong", "weak"),
     "prior": ("counts", "reflective"),
+    "dtype": ("float32", "bfloat16"),
 }
 _REQUIRED = (
     "loss",
@@ -39,6 +40,7 @@ _REQUIRED = (
     "batch_size",
     "learning_rate",
     "patience",
+    "dtype",
 )
 _SHARES = ("dropout", "validation_share")
 _AMOUNTS = ("floor", "prior_correction", "augmentation", "weight_penalty", "feature_penalty")
@@ -72,6 +74,7 @@ class Recipe:
     validation_share: float
     patience: int
     stop_runaway: bool
+    dtype: str = "float32"
 
     @classmethod
     def resolve(
@@ -98,6 +101,8 @@ class Recipe:
         network = default("network", "module" if own else "cnn" if images else "mlp")
         if (network == "module") != own:
             raise InputError("Give either `module`, or network 'cnn' or 'mlp'.")
+        if own and chosen["dtype"] != "float32":
+            raise InputError("`dtype` is for the built-in networks. Set it in your own module.")
         chosen["hidden"] = tuple(default("hidden", (128,) if network == "cnn" else (128, 128)))
         chosen["channels"] = tuple(chosen["channels"])
         default("dropout", 0.1 if images else 0.0)
@@ -135,8 +140,8 @@ class Recipe:
         if module is not None:
             return module
         if self.network == "cnn":
-            return networks.CNN(num_classes, self.channels, self.hidden, self.dropout)
-        return networks.MLP(num_classes, self.hidden, self.dropout)
+            return networks.CNN(num_classes, self.channels, self.hidden, self.dropout, self.dtype)
+        return networks.MLP(num_classes, self.hidden, self.dropout, self.dtype)
 
 
 def fit_network(

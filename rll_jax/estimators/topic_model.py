@@ -103,6 +103,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
             in a typical word's log-probability. By default it suits the corpus's span.
         share_drift: The same for the logits of the topics' expected shares.
         lstm_sizes: The widths of the LSTM that infers those shares; 32 by default.
+        dtype: What the encoder and the neural model's decoder compute in: "float32" (the default),
+            or "bfloat16" for a GPU or TPU. The parameters and the loss stay float32.
         workdir: Where checkpoints and TensorBoard events go. The same fit resumes from there.
         progress: Whether to show a progress bar; by default only on a terminal or in a notebook.
 
@@ -158,6 +160,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         topic_drift: float | None = None,
         share_drift: float | None = None,
         lstm_sizes: Sequence[int] | None = None,
+        dtype: str | None = None,
         workdir: str | os.PathLike[str] | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -200,6 +203,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         self.topic_drift = topic_drift
         self.share_drift = share_drift
         self.lstm_sizes = lstm_sizes
+        self.dtype = dtype
         self.workdir = workdir
         self.progress = progress
 

@@ -1,11 +1,14 @@
 """Arithmetic on packed bags of words, which touches only the words that occur.
 
 Axes: B documents lie in R rows of L entries; there are V words, K topics and S samples.
+
+A TPU is slow at gathering rows and fast at matmuls, so there the same functions spread the batch
+out to [B, V] counts instead.
 """
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +17,8 @@ from rll_jax.models import autoencoder
 
 # Keeps the logarithm and its gradient finite for a word that no topic explains.
 _TINY = 1e-18
+# The largest B x V that is spread out.
+_MOST_DENSE_CELLS = 1 << 25
 
 
 class Bags(Protocol):
@@ -55,6 +60,20 @@ class Inference(NamedTuple):
     log_likelihood: Callable[[jax.Array, jax.Array], jax.Array]
 
 
+class _Table(NamedTuple):
+    """A whole [V, C] table and the batch's [B, V] counts, in place of the rows at its words."""
+
+    values: jax.Array
+    counts: jax.Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+
+Entries: TypeAlias = jax.Array | _Table
+
+
 def document_sums(rows: jax.Array, bags: Bags) -> jax.Array:
     """Adds [R, ...] values up to [B, ...]."""
     return jax.ops.segment_sum(rows, bags.owners, len(bags.documents), indices_are_sorted=True)
@@ -65,36 +84,68 @@ def lengths(bags: Bags) -> jax.Array:
     return document_sums(bags.counts.sum(1), bags)
 
 
-def look_up(table: jax.Array, bags: Bags) -> jax.Array:
-    """Returns the [R, L, C] rows of a [V, C] table at the batch's words."""
+def look_up(table: jax.Array, bags: Bags) -> Entries:
+    """Returns the [R, L, C] rows of a [V, C] table at the batch's words, or their stand-in."""
+    if _is_dense(len(table), bags):
+        return _Table(table, _spread(bags.counts, len(table), bags))
     return jnp.take(table, bags.words, axis=0, mode="clip")
 
 
-def weighted_sums(entries: jax.Array, weights: jax.Array, bags: Bags) -> jax.Array:
+def weighted_sums(entries: Entries, weights: jax.Array, bags: Bags) -> jax.Array:
     """Adds [R, L, C] entries up to [B, C]. After `look_up`, it replaces `dense_counts @ table`."""
+    if isinstance(entries, _Table):
+        return _spread(weights, len(entries.values), bags) @ entries.values
     return document_sums(jnp.einsum("rlc,rl->rc", entries, weights), bags)
 
 
-def word_probabilities(topics: jax.Array, proportions: jax.Array, bags: Bags) -> jax.Array:
+def word_sums(weights: jax.Array, values: jax.Array, num_words: int, bags: Bags) -> jax.Array:
+    """Adds documents' [B, C] values up by word, with [R, L] weights, giving [V, C]."""
+    if _is_dense(num_words, bags):
+        return _spread(weights, num_words, bags).T @ values
+    shares = weights[..., None] * values[bags.owners][:, None]
+    return jnp.zeros((num_words, values.shape[1]), shares.dtype).at[bags.words].add(shares)
+
+
+def word_probabilities(topics: Entries, proportions: jax.Array, bags: Bags) -> jax.Array:
     """Mixes [R, L, K] looked-up topics by [B, ..., K] proportions, giving [R, ..., L]."""
+    if isinstance(topics, _Table):
+        mixed = jnp.einsum("b...k,vk->bv...", proportions, topics.values)
+        return jnp.moveaxis(mixed[bags.owners[:, None], bags.words], 1, -1) + _TINY
     return jnp.einsum("r...k,rlk->r...l", proportions[bags.owners], topics) + _TINY
 
 
 def mixture_log_likelihood(
-    topics: jax.Array, bags: Bags, proportions: jax.Array, counts: jax.Array
+    topics: Entries, bags: Bags, proportions: jax.Array, counts: jax.Array
 ) -> jax.Array:
     """Returns [B, N] log-probabilities of [R, L] counts under [B, N, K] proportions.
 
     It replaces `(dense_counts * log(proportions @ topic_word)).sum(-1)`.
     """
+    if isinstance(topics, _Table):
+        log_probabilities = jnp.log(proportions @ topics.values.T + _TINY)
+        dense_counts = _spread(counts, len(topics.values), bags)
+        return jnp.einsum("bnv,bv->bn", log_probabilities, dense_counts)
     log_probabilities = jnp.log(word_probabilities(topics, proportions, bags))
     return document_sums(jnp.einsum("rnl,rl->rn", log_probabilities, counts), bags)
 
 
-def assign(topics: jax.Array, weights: jax.Array, bags: Bags) -> jax.Array:
+def assign(topics: Entries, weights: jax.Array, bags: Bags) -> jax.Array:
     """Shares tokens out in proportion to [B, K] weights times [R, L, K] topics; returns [B, K]."""
+    if isinstance(topics, _Table):
+        return weights * (topics.counts / (weights @ topics.values.T + _TINY) @ topics.values)
     ratios = bags.counts / word_probabilities(topics, weights, bags)
     return weights * weighted_sums(topics, ratios, bags)
+
+
+def _is_dense(num_words: int, bags: Bags) -> bool:
+    # Not `lax.platform_dependent`, which would trace both forms of every model on every start.
+    return jax.default_backend() == "tpu" and len(bags.documents) * num_words <= _MOST_DENSE_CELLS
+
+
+def _spread(values: jax.Array, num_words: int, bags: Bags) -> jax.Array:
+    """Turns [R, L] values of the batch's entries into [B, V]."""
+    dense = jnp.zeros((len(bags.documents), num_words), values.dtype)
+    return dense.at[bags.owners[:, None], bags.words].add(values)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -28,15 +28,17 @@ class Encoder(nn.Module):
         hidden_sizes: The widths of the ReLU layers.
         inference_steps: EM steps before the network; 0 is the published encoder.
         prior_std: The prior's standard deviation, which bounds the suggested one.
+        dtype: The type that the dense layers compute in.
     """
 
     num_words: int
     hidden_sizes: tuple[int, ...]
     inference_steps: int
     prior_std: float
+    dtype: str = "float32"
 
     @nn.compact
-    def __call__(self, bags: Bags, topics: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, bags: Bags, topics: bags_lib.Entries) -> tuple[jax.Array, jax.Array]:
         """Returns [B, K] means and log deviations, given [R, L, K] looked-up topics."""
         lengths, num_topics = bags_lib.lengths(bags)[:, None], topics.shape[-1]
         if not self.inference_steps:
@@ -56,7 +58,9 @@ class Encoder(nn.Module):
         log_counts = jnp.log(counts)
         logits = log_counts - log_counts.mean(1, keepdims=True)
         size = jnp.log((1 + lengths) / 20)
-        hidden = nn.Dense(self.hidden_sizes[0])(jnp.concatenate([logits, size], 1))
+        hidden = nn.Dense(self.hidden_sizes[0], dtype=self.dtype)(
+            jnp.concatenate([logits, size], 1)
+        )
         mean, log_std = self._posterior(hidden, num_topics)
         # How a count turns into a posterior is much the same for every topic, so it is shared.
         features = jnp.stack([logits, log_counts, jnp.broadcast_to(size, logits.shape)], -1)
@@ -66,8 +70,9 @@ class Encoder(nn.Module):
 
     def _posterior(self, hidden: jax.Array, num_topics: int) -> tuple[jax.Array, jax.Array]:
         for size in self.hidden_sizes[1:]:
-            hidden = nn.Dense(size)(nn.relu(hidden))
-        outputs = nn.Dense(2 * num_topics, kernel_init=nn.initializers.zeros)(nn.relu(hidden))
+            hidden = nn.Dense(size, dtype=self.dtype)(nn.relu(hidden))
+        head = nn.Dense(2 * num_topics, dtype=self.dtype, kernel_init=nn.initializers.zeros)
+        outputs = head(nn.relu(hidden)).astype(jnp.float32)
         return outputs[:, :num_topics], outputs[:, num_topics:]
 
 

@@ -51,8 +51,8 @@ class LDA:
         largest = logs.max(1, keepdims=True)
         weights = jnp.exp(logs - largest)
         probabilities = bags_lib.word_probabilities(topics, weights, bags)
-        shares = (bags.counts / probabilities)[..., None] * weights[bags.owners][:, None]
-        counts = word_weights * jnp.zeros_like(word_weights).at[bags.words].add(shares)
+        ratios = bags.counts / probabilities
+        counts = word_weights * bags_lib.word_sums(ratios, weights, len(word_counts), bags)
         log_probabilities = jnp.log(probabilities) + largest[bags.owners]
         fit = bags_lib.document_sums((bags.counts * log_probabilities).sum(1), bags)
         return counts, fit - self._kl(posterior)
@@ -78,7 +78,7 @@ class LDA:
             return self.topics(word_counts)
         return jnp.exp(_expected_log(word_counts + self.word_prior, axis=0))
 
-    def _posterior(self, topics: jax.Array, bags: Bags) -> jax.Array:
+    def _posterior(self, topics: bags_lib.Entries, bags: Bags) -> jax.Array:
         def update(_: int, posterior: jax.Array) -> jax.Array:
             # `assign` ignores a document's scale; this one keeps the weights from underflowing.
             logs = digamma(posterior)

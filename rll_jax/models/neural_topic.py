@@ -20,20 +20,23 @@ class NeuralTopicModel(nn.Module):
         num_words: The vocabulary's size.
         num_topics: The bottleneck's width.
         hidden_sizes: The layers of the encoder and, in reverse, of the decoder.
+        dtype: The type that the layers compute in. Parameters and logits stay float32.
     """
 
     num_words: int
     num_topics: int = 15
     hidden_sizes: tuple[int, ...] = (100, 100)
+    dtype: str = "float32"
 
     def setup(self) -> None:
         """Declares the layers."""
         shape = self.num_words, self.hidden_sizes[0]
         self.input_kernel = self.param("input_kernel", nn.initializers.lecun_normal(), shape)
         self.input_bias = self.param("input_bias", nn.initializers.zeros, shape[1:])
-        self.encoder = [nn.Dense(size) for size in self.hidden_sizes[1:]]
-        self.head = nn.Dense(2 * self.num_topics)
-        self.decoder = [nn.Dense(size) for size in reversed(self.hidden_sizes)]
+        dense = functools.partial(nn.Dense, dtype=self.dtype)
+        self.encoder = [dense(size) for size in self.hidden_sizes[1:]]
+        self.head = dense(2 * self.num_topics)
+        self.decoder = [dense(size) for size in reversed(self.hidden_sizes)]
         by_word = nn.initializers.lecun_normal(in_axis=-1, out_axis=-2)
         self.output_kernel = self.param("output_kernel", by_word, shape)
         self.output_bias = self.param("output_bias", nn.initializers.zeros, shape[:1])
@@ -46,12 +49,13 @@ class NeuralTopicModel(nn.Module):
         hidden = jnp.tanh(inputs + self.input_bias)
         for layer in self.encoder:
             hidden = jnp.tanh(layer(hidden))
-        mean, log_std = jnp.split(self.head(hidden), 2, axis=-1)
+        mean, log_std = jnp.split(self.head(hidden).astype(jnp.float32), 2, axis=-1)
         draws = autoencoder.draw_gaussian(key, mean, log_std, samples)
         features, logits = self._decode(jax.nn.softmax(draws.z))
         decoded = jnp.concatenate([features, jax.nn.logsumexp(logits, -1, keepdims=True)], -1)
-        kernel = bags_lib.look_up(self.output_kernel, bags)
-        bias = bags_lib.look_up(self.output_bias, bags)
+        # Rounded as the normaliser's was, or the words' probabilities would not sum to 1.
+        kernel = bags_lib.look_up(self.output_kernel.astype(self.dtype).astype(jnp.float32), bags)
+        bias = jnp.take(self.output_bias, bags.words, axis=0, mode="clip")
 
         # Logits are linear in the features, so a document's summed output weights score it under
         # any draw with one dot product. This replaces `dense_counts @ log_softmax(logits).T`.
@@ -75,7 +79,9 @@ class NeuralTopicModel(nn.Module):
         """Returns the last layer's input, and the logits."""
         for layer in self.decoder:
             hidden = jnp.tanh(layer(hidden))
-        return hidden, hidden @ self.output_kernel.T + self.output_bias
+        kernel = self.output_kernel.T.astype(self.dtype)
+        logits = jnp.matmul(hidden, kernel, preferred_element_type=jnp.float32)
+        return hidden, logits + self.output_bias
 
 
 @dataclasses.dataclass(frozen=True)

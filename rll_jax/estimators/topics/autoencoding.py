@@ -31,6 +31,7 @@ class AutoencodingRecipe(Recipe):
     alpha: float = 0.01
     adaptive: bool = True
     reflective_samples: int = 5
+    dtype: str = "float32"
 
     @property
     @abc.abstractmethod

@@ -102,6 +102,8 @@ def _plain(name: str, value: Any) -> Any:
         valid, wanted = real and value >= 0, "0 or more"
     elif name == "alpha":
         valid, wanted = real and 0 <= value <= 1, "from 0 to 1"
+    elif name == "dtype":
+        valid, wanted = value in ("float32", "bfloat16"), "float32 or bfloat16"
     elif name == "validation_share":
         valid, wanted = real and 0 <= value < 1, "at least 0 and below 1"
     elif name in ("hidden_sizes", "lstm_sizes"):

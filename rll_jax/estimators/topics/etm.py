@@ -65,7 +65,7 @@ class ETMRecipe(AutoencodingRecipe):
     def module(self) -> etm.ETM:
         """The network."""
         encoder = etm.Encoder(
-            self.num_words, self.hidden_sizes, self.inference_steps, self.prior_std
+            self.num_words, self.hidden_sizes, self.inference_steps, self.prior_std, self.dtype
         )
         return etm.ETM(
             self.num_words, self.num_topics, self.embedding_size, encoder, self.word_bias

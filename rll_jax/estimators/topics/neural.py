@@ -30,7 +30,9 @@ class NeuralRecipe(AutoencodingRecipe):
     @property
     def module(self) -> neural_topic.NeuralTopicModel:
         """The network."""
-        return neural_topic.NeuralTopicModel(self.num_words, self.num_topics, self.hidden_sizes)
+        return neural_topic.NeuralTopicModel(
+            self.num_words, self.num_topics, self.hidden_sizes, self.dtype
+        )
 
     def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
         """Starts from random weights."""
