@@ -11,6 +11,7 @@ from rll_jax.errors import DivergenceError, InputError
 
 if TYPE_CHECKING:
     from rll_jax.estimators.classifier import Classifier
+    from rll_jax.estimators.image_model import ImageModel
     from rll_jax.estimators.loading import load
     from rll_jax.estimators.topic_model import TopicModel
     from rll_jax.losses import (
@@ -34,6 +35,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Classifier",
     "DivergenceError",
+    "ImageModel",
     "InputError",
     "TopicModel",
     "class_balanced_cross_entropy",
@@ -54,6 +56,7 @@ __all__ = [
 
 _ESTIMATORS = {
     "Classifier": "estimators.classifier",
+    "ImageModel": "estimators.image_model",
     "TopicModel": "estimators.topic_model",
     "load": "estimators.loading",
 }

@@ -34,7 +34,9 @@ def load(
         return rll_jax.Classifier._from_saved(saved, module=module)
     if saved.kind == "topic_model" and module is None:
         return rll_jax.TopicModel._from_saved(saved, tokenizer=tokenizer)
-    if saved.kind in ("classifier", "topic_model"):
-        unused = "tokenizer" if saved.kind == "classifier" else "module"
-        raise InputError(f"{folder}: a {saved.kind.replace('_', ' ')} takes no `{unused}`.")
+    if saved.kind == "image_model" and module is None and tokenizer is None:
+        return rll_jax.ImageModel._from_saved(saved)
+    if saved.kind in ("classifier", "topic_model", "image_model"):
+        unused = "tokenizer" if saved.kind == "classifier" or module is None else "module"
+        raise InputError(f"{folder}: this {saved.kind.replace('_', ' ')} takes no `{unused}`.")
     raise InputError(f"{folder}: this release has no {saved.kind!r} model. Upgrade rll_jax.")

@@ -1,0 +1,179 @@
+"""`ImageModel`'s settings: their checks, the defaults that follow the data, and the model."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from rll_jax.errors import InputError
+from rll_jax.estimators import image_pixels
+from rll_jax.models import autoencoder
+from rll_jax.models.images.kvae import KVAE
+from rll_jax.models.images.likelihoods import LIKELIHOODS
+from rll_jax.models.images.lima import LIMA
+from rll_jax.models.images.networks import Architecture
+from rll_jax.models.images.svae import SVAE
+from rll_jax.models.images.vae import VAE
+
+MAX_IMAGE_VALUES = 1 << 17
+
+_COMPONENTS = {"vae": 1, "lima": 4, "svae": 10, "kvae": 3}
+_LEAST_STEPS_PER_EPOCH = 50
+_MOST_VALIDATION_IMAGES = 1000
+_CHOICES = {
+    "model": tuple(_COMPONENTS),
+    "objective": autoencoder.OBJECTIVES,
+    "likelihood": tuple(LIKELIHOODS),
+    "network": ("dense", "convolutional"),
+    "noise": ("image", "pixel"),
+    "dtype": ("float32", "bfloat16"),
+}
+_FOLLOW_THE_DATA = ("objective", "likelihood", "num_components", "importance_samples")
+_FOLLOW_THE_DATA += ("steps_per_epoch",)
+_MAY_BE_ZERO = ("pretraining_epochs", "elbo_epochs")
+_LIMA_DEFAULTS = {"noise": "image", "shared_trunk": True, "pretraining_epochs": 0}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The checked settings, with every default filled in. `ImageModel` describes them."""
+
+    model: str
+    objective: str
+    likelihood: str
+    network: str
+    num_components: int
+    latent_size: int
+    hidden_size: int
+    embedding_size: int
+    blocks: tuple[int, ...]
+    channels: tuple[int, ...]
+    noise: str
+    shared_trunk: bool
+    importance_samples: int
+    alpha: float
+    adaptive: bool
+    reflective_samples: int
+    epochs: int
+    pretraining_epochs: int
+    elbo_epochs: int
+    kl_warmup_epochs: float
+    steps_per_epoch: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    validation_share: float
+    patience: int
+    dtype: str
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], images: np.ndarray) -> Self:
+        """Fills in what the estimator's parameters leave as None, for [N, H, W, C] images.
+
+        Raises:
+            InputError: If a setting is out of range, or does not suit the model or the data.
+        """
+        chosen = {
+            field.name: checked(field.name, given[field.name])
+            for field in dataclasses.fields(cls)
+            if given[field.name] is not None or field.name not in _FOLLOW_THE_DATA
+        }
+        _check_together(chosen, images.shape[1:])
+        objective = chosen.setdefault("objective", "vae")
+        chosen.setdefault("importance_samples", 1 if objective == "vae" else 5)
+        chosen.setdefault("num_components", _COMPONENTS[chosen["model"]])
+        chosen.setdefault("likelihood", image_pixels.choose_likelihood(images))
+        kept = len(images) - held_out_count(len(images), chosen["validation_share"])
+        one_pass = math.ceil(kept / chosen["batch_size"])
+        chosen.setdefault("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
+        return cls(**chosen)
+
+    def build(self, image_shape: tuple[int, ...], num_images: int) -> VAE | KVAE:
+        """The model, for a training set of this many images."""
+        sizes = Architecture(
+            image_shape=image_shape,
+            latent_size=self.latent_size,
+            hidden_size=self.hidden_size,
+            blocks=self.blocks,
+            embedding_size=self.embedding_size,
+            channels=self.channels if self.network == "convolutional" else (),
+            dtype=self.dtype,
+        )
+        criterion = autoencoder.Criterion(
+            self.objective, self.alpha, self.adaptive, self.reflective_samples
+        )
+        warmup = self.kl_warmup_epochs * self.steps_per_epoch
+        common = (sizes, LIKELIHOODS[self.likelihood], criterion, self.importance_samples, warmup)
+        if self.model == "lima":
+            return LIMA(
+                *common,
+                num_components=self.num_components,
+                noise=self.noise,
+                shared_trunk=self.shared_trunk,
+            )
+        if self.model == "svae":
+            return SVAE(*common, num_images=num_images, num_components=self.num_components)
+        return KVAE(VAE(*common), self.num_components) if self.model == "kvae" else VAE(*common)
+
+
+def held_out_count(num_images: int, share: float) -> int:
+    """How many images validation takes."""
+    return min(int(share * num_images), _MOST_VALIDATION_IMAGES)
+
+
+def checked(name: str, value: Any) -> Any:
+    """Returns a setting as a hashable Python value. One with no rule of its own is a count.
+
+    Raises:
+        InputError: If it is out of range.
+    """
+
+    def whole(x: Any, least: int) -> bool:
+        return isinstance(x, numbers.Integral) and not isinstance(x, bool) and int(x) >= least
+
+    value = value.item() if isinstance(value, np.generic) else value
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    listed = isinstance(value, tuple | list)
+    if name in _CHOICES:
+        valid, wanted = value in _CHOICES[name], f"one of {', '.join(_CHOICES[name])}"
+    elif name in ("adaptive", "shared_trunk"):
+        valid, wanted = isinstance(value, bool), "true or false"
+    elif name == "alpha":
+        valid, wanted = 0 <= number <= 1, "from 0 to 1"
+    elif name == "validation_share":
+        valid, wanted = 0 <= number < 1, "at least 0 and below 1"
+    elif name == "learning_rate":
+        valid, wanted = 0 < number < math.inf, "above 0"
+    elif name in ("kl_warmup_epochs", "weight_decay"):
+        valid, wanted = 0 <= number < math.inf, "at least 0"
+    elif name == "blocks":
+        valid = listed and len(value) == 2 and all(whole(x, 0) for x in value)
+        wanted = "two whole numbers, for the encoder and the decoder"
+    elif name == "channels":
+        valid = listed and len(value) > 0 and all(whole(x, 1) for x in value)
+        wanted = "a list of layer widths"
+    else:
+        least = 0 if name in _MAY_BE_ZERO else 1
+        valid, wanted = whole(value, least), f"a whole number from {least}"
+    if not valid:
+        raise InputError(f"{name} must be {wanted}, not {value!r}.")
+    return tuple(map(int, value)) if listed else value
+
+
+def _check_together(settings: Mapping[str, Any], image_shape: tuple[int, ...]) -> None:
+    model = settings["model"]
+    for name, default in _LIMA_DEFAULTS.items():
+        if model != "lima" and settings[name] != default:
+            raise InputError(f"{name} is a setting of LIMA, and the model is {model}.")
+    if model == "vae" and settings.get("num_components", 1) != 1:
+        raise InputError("A VAE has one component. For more, choose lima, svae or kvae.")
+    if settings["elbo_epochs"] >= settings["epochs"]:
+        raise InputError("epochs counts the elbo_epochs too, and must be more than them.")
+    if math.prod(image_shape) > MAX_IMAGE_VALUES:
+        raise InputError(
+            f"Images of shape {image_shape} hold over {MAX_IMAGE_VALUES:,} values each, which is "
+            "the limit. Shrink them, as --image_size=64 does."
+        )

@@ -1,0 +1,161 @@
+"""An image model's run through the one loop: pretraining, the ELBO, then its own objective."""
+
+import dataclasses
+import functools
+import os
+import pathlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from rll_jax import training
+from rll_jax.data import sampling
+from rll_jax.estimators import image_pixels
+from rll_jax.estimators.image_recipe import Recipe, held_out_count
+from rll_jax.evaluation import importance
+from rll_jax.models.images.kvae import KVAE
+from rll_jax.models.images.lima import LIMA
+from rll_jax.models.images.svae import SVAE
+from rll_jax.models.images.vae import VAE, Variables
+from rll_jax.training import averaging
+
+History = list[dict[str, float]]
+
+_VALIDATION_SAMPLES = 10
+_WARMUP_STEPS = 100
+# A stage that starts from trained networks refines them, at this share of the learning rate.
+_REFINING_RATE = 0.3
+
+
+def fit(
+    recipe: Recipe,
+    images: np.ndarray,
+    *,
+    seed: int,
+    workdir: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> tuple[Variables, History]:
+    """Trains on [N, H, W, C] images, and returns the averaged variables and every stage's history."""
+    order = np.random.default_rng(seed).permutation(len(images))
+    held, kept = np.split(order, [held_out_count(len(images), recipe.validation_share)])
+    init_key, train_key, validation_key = jax.random.split(jax.random.key(seed), 3)
+    moments = image_pixels.moments(images, recipe.likelihood)
+    history: History = []
+
+    def batches(first: int, epoch: int) -> Iterator[np.ndarray]:
+        shape, alike = (recipe.steps_per_epoch, recipe.batch_size), np.zeros(len(kept), int)
+        plan = sampling.epoch_indices(alike, shape, balanced=False, seed=seed, epoch=first + epoch)
+        rng = np.random.default_rng([seed, first + epoch, 1])
+        return (image_pixels.for_training(images[r], recipe.likelihood, rng) for r in kept[plan])
+
+    def validate(model: VAE | KVAE, state: training.TrainState) -> dict[str, float]:
+        def load(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return image_pixels.for_scoring(images[held[rows]], recipe.likelihood)
+
+        scores = importance.log_likelihood(
+            model,
+            _averaged(state),
+            load,
+            len(held),
+            samples=_VALIDATION_SAMPLES,
+            key=validation_key,
+        )
+        return {"loss": -scores.mean()}
+
+    def stage(
+        name: str, model: VAE | KVAE, start: Variables, epochs: int, rate: float
+    ) -> Variables:
+        step, optimizer = make_step(model, rate * recipe.learning_rate, recipe.weight_decay)
+        last = history[-1] if history else {"epoch": 0, "step": 0}
+        result = training.train(
+            step,
+            training.TrainState.create(start.params, optimizer, start.state),
+            functools.partial(batches, len(history)),
+            epochs=epochs,
+            key=jax.random.fold_in(train_key, len(history)),
+            validate=functools.partial(validate, model) if len(held) else None,
+            patience=recipe.patience if len(held) else None,
+            workdir=pathlib.Path(workdir, name) if workdir else None,
+            progress=progress,
+            description=name,
+        )
+        history.extend(
+            row | {count: row[count] + last[count] for count in ("epoch", "step")}
+            for row in result.history
+        )
+        return jax.device_get(_averaged(result.state))
+
+    def build(**changes: Any) -> VAE | KVAE:
+        if history:
+            changes["kl_warmup_epochs"] = 0.0
+        return dataclasses.replace(recipe, **changes).build(images.shape[1:], len(kept))
+
+    model = build()
+    variables = initialise(model, init_key, *moments)
+    if recipe.pretraining_epochs:
+        assert isinstance(model, LIMA)
+        vae = model.pretraining_model
+        start = initialise(vae, init_key, *moments)
+        trained = stage("pretraining", vae, start, recipe.pretraining_epochs, 1.0)
+        params = jax.jit(model.start_from)(variables.params, trained.params)
+        variables = variables._replace(params=params)
+    if recipe.elbo_epochs:
+        plain, rate = build(objective="vae", importance_samples=1), _rate(history)
+        variables = stage("elbo", plain, variables, recipe.elbo_epochs, rate)
+    remaining = recipe.epochs - recipe.elbo_epochs
+    return stage(recipe.model, build(), variables, remaining, _rate(history)), history
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def initialise(model: VAE | KVAE, key: jax.Array, mean: Any, std: Any) -> Variables:
+    """A model's first variables."""
+    return model.init(key, mean, std)
+
+
+@functools.lru_cache
+def measure(model: VAE | KVAE, image_shape: tuple[int, ...]) -> tuple[Variables, int]:
+    """The variables' shapes, and the number of parameters that scoring and sampling use."""
+    height, width, channels = image_shape
+    pixels = jax.ShapeDtypeStruct((channels, height * width), np.float32)
+    like = initialise.eval_shape(model, jax.random.key(0), pixels, pixels)
+    return like, sum(x.size for x in jax.tree.leaves(like.params | {"discriminator": None}))
+
+
+@functools.lru_cache  # The same step lets a second fit reuse the compiled program.
+def make_step(
+    model: VAE | KVAE, learning_rate: float, weight_decay: float
+) -> tuple[training.Step, optax.GradientTransformation]:
+    """A model's step and its optimiser: AdamW at a constant rate, with averaged parameters."""
+    schedule = optax.linear_schedule(learning_rate / _WARMUP_STEPS, learning_rate, _WARMUP_STEPS)
+    adam = optax.adamw(schedule, b2=0.99, weight_decay=weight_decay)
+    if not isinstance(model, SVAE):
+        optimizer = optax.chain(adam, averaging.average_parameters())
+        return training.gradient_step(model.objective, optimizer), optimizer
+    # The mixture's own move passes through Adam untouched, to be averaged with the networks.
+    networks = optax.masked(adam, lambda params: {name: name != "mixture" for name in params})
+    optimizer = optax.chain(networks, averaging.average_parameters())
+    return functools.partial(_natural_step, model.directions, optimizer), optimizer
+
+
+def _natural_step(
+    directions: Callable[..., Any],
+    optimizer: optax.GradientTransformation,
+    state: training.TrainState,
+    batch: Any,
+    key: jax.Array,
+) -> tuple[training.TrainState, training.Metrics]:
+    moves, metrics = directions(Variables(state.params, state.model_state), batch, key, state.step)
+    updates, opt_state = optimizer.update(moves, state.opt_state, state.params)
+    params = optax.apply_updates(state.params, updates)
+    return state._replace(params=params, opt_state=opt_state), metrics
+
+
+def _averaged(state: training.TrainState) -> Variables:
+    return Variables(averaging.averaged(state.opt_state), state.model_state)
+
+
+def _rate(history: History) -> float:
+    return _REFINING_RATE if history else 1.0

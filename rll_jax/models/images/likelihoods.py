@@ -1,0 +1,136 @@
+"""The distribution of each pixel's channels, given [..., parameters, C, N] decoder outputs."""
+
+import abc
+import dataclasses
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+
+# A pixel that never changes would otherwise drive its scale to 0, and a density to infinity.
+_LEAST_LOG_SCALE = -7.0
+_LEAST_START_STD = 0.02
+_HALF_LEVEL = 0.5 / 255
+
+
+@dataclasses.dataclass(frozen=True)
+class Likelihood(abc.ABC):
+    """A family of distributions over values in [0, 1]."""
+
+    parameters: ClassVar[int]
+
+    @abc.abstractmethod
+    def calibrate(self, raw: jax.Array, mean: jax.Array, std: jax.Array) -> jax.Array:
+        """Maps a network's outputs so that zeros describe pixels of this [C, N] mean and spread."""
+
+    @abc.abstractmethod
+    def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        """[..., C, N] log-probabilities of x, which broadcasts against the outputs."""
+
+    @abc.abstractmethod
+    def mean(self, outputs: jax.Array) -> jax.Array:
+        """[..., C, N] the picture to show: each distribution's centre, in [0, 1]."""
+
+    @abc.abstractmethod
+    def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
+        """[..., C, N] one draw from each distribution."""
+
+
+class Bernoulli(Likelihood):
+    """Values that are 0 or 1. The output is a logit."""
+
+    parameters = 1
+
+    def calibrate(self, raw: jax.Array, mean: jax.Array, std: jax.Array) -> jax.Array:
+        """Adds the means' logits."""
+        return raw + jax.scipy.special.logit(mean.clip(1e-4, 1 - 1e-4))
+
+    def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        """A log-probability."""
+        return -_softplus((1 - 2 * x) * outputs[..., 0, :, :])
+
+    def mean(self, outputs: jax.Array) -> jax.Array:
+        """The probability of a 1."""
+        return jax.nn.sigmoid(outputs[..., 0, :, :])
+
+    def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
+        """Zeros and ones."""
+        return jax.random.bernoulli(key, self.mean(outputs)).astype(outputs.dtype)
+
+
+class _LocationScale(Likelihood):
+    """The outputs are a location and a log scale."""
+
+    parameters = 2
+    scale_per_std: ClassVar[float]
+
+    def calibrate(self, raw: jax.Array, mean: jax.Array, std: jax.Array) -> jax.Array:
+        std = jnp.maximum(std, _LEAST_START_STD)
+        gain = jnp.stack([std, jnp.ones_like(std)])
+        return raw * gain + jnp.stack([mean, jnp.log(std * self.scale_per_std)])
+
+    def mean(self, outputs: jax.Array) -> jax.Array:
+        return outputs[..., 0, :, :].clip(0, 1)
+
+    def _split(self, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        location, log_scale = jnp.unstack(outputs, axis=-3)
+        return location, jnp.maximum(log_scale, _LEAST_LOG_SCALE)
+
+
+class Gaussian(_LocationScale):
+    """Real values."""
+
+    scale_per_std = 1.0
+
+    def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        """A log-density, which can be above 0."""
+        location, log_scale = self._split(outputs)
+        standard = (x - location) * jnp.exp(-log_scale)
+        return -0.5 * (standard**2 + math.log(2 * math.pi)) - log_scale
+
+    def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
+        """Values that may leave [0, 1]."""
+        location, log_scale = self._split(outputs)
+        return location + jnp.exp(log_scale) * jax.random.normal(key, location.shape)
+
+
+class DiscretisedLogistic(_LocationScale):
+    """The 256 levels of a byte: a logistic rounded to the nearest, with its tails at 0 and 1."""
+
+    scale_per_std = math.sqrt(3) / math.pi
+
+    def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        """A log-probability."""
+        location, log_scale = self._split(outputs)
+        precision = jnp.exp(-log_scale)
+        centre, half = (x - location) * precision, _HALF_LEVEL * precision
+        black, white = x < _HALF_LEVEL, x > 1 - _HALF_LEVEL
+        # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), which never cancels.
+        return (
+            jnp.where(black | white, 0, jnp.log(-jnp.expm1(-2 * half)))
+            - jnp.where(white, 0, _softplus(-centre - half))
+            - jnp.where(black, 0, _softplus(centre - half))
+        )
+
+    def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
+        """Multiples of 1 / 255."""
+        location, log_scale = self._split(outputs)
+        value = location + jnp.exp(log_scale) * jax.random.logistic(key, location.shape)
+        return jnp.round(255 * value.clip(0, 1)) / 255
+
+
+LIKELIHOODS: dict[str, Likelihood] = {
+    "bernoulli": Bernoulli(),
+    "gaussian": Gaussian(),
+    "logistic": DiscretisedLogistic(),
+}
+
+
+@jax.custom_jvp
+def _softplus(x: jax.Array) -> jax.Array:
+    """Replaces `jax.nn.softplus`, whose `log1p` is slow on CPUs, to within 1e-7."""
+    return jnp.maximum(x, 0) + jnp.log(1 + jnp.exp(-jnp.abs(x)))
+
+
+_softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))

@@ -1,0 +1,168 @@
+"""The encoders and decoders that all the image models are built from."""
+
+import dataclasses
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from rll_jax.models.images.strided import Double, Halve
+
+# Layers that end a block or a network start small, so the first model is the pixels' mean.
+_SMALL = nn.initializers.variance_scaling(0.05, "fan_in", "uniform")
+# A uniform draw compiles in a fraction of the time of Flax's truncated normal.
+_LECUN = nn.initializers.lecun_uniform()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """The networks' sizes.
+
+    Attributes:
+        image_shape: [H, W, C].
+        latent_size: The length of the code.
+        hidden_size: The width of the residual blocks.
+        blocks: Residual blocks in the encoder, and in the decoder.
+        embedding_size: The width of the dense decoder's last hidden layer.
+        channels: The widths of convolutions that each halve the image; none makes a dense network.
+        dtype: What layers compute in. Parameters and the networks' outputs are float32.
+    """
+
+    image_shape: tuple[int, ...]
+    latent_size: int = 32
+    hidden_size: int = 192
+    blocks: tuple[int, ...] = (1, 2)
+    embedding_size: int = 192
+    channels: tuple[int, ...] = ()
+    dtype: str = "float32"
+
+    @property
+    def planes(self) -> tuple[int, int]:
+        """[C, N], an image's shape inside a model."""
+        return self.image_shape[2], self.image_shape[0] * self.image_shape[1]
+
+    def dense(self, features: int, name: str | None = None, *, small: bool = False) -> nn.Dense:
+        """A layer that computes in `dtype`."""
+        return nn.Dense(
+            features, dtype=self.dtype, kernel_init=_SMALL if small else _LECUN, name=name
+        )
+
+
+class Trunk(nn.Module):
+    """A linear map, then residual blocks of gated units, each reading normalised input."""
+
+    sizes: Architecture
+    blocks: int
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        """Maps [R, F] to [R, hidden_size]."""
+        dense, width = self.sizes.dense, self.sizes.hidden_size
+        x = dense(width)(inputs)
+        for _ in range(self.blocks):
+            normal = _normalise(x)
+            x += dense(width, small=True)(nn.silu(dense(width)(normal)) * dense(width)(normal))
+        return _normalise(x)
+
+
+class Encoder(nn.Module):
+    """Maps an image to a diagonal Gaussian.
+
+    Attributes:
+        sizes: The architecture.
+        heads: The name and length of each part of the Gaussian.
+    """
+
+    sizes: Architecture
+    heads: tuple[tuple[str, int], ...]
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Maps standardised [B, C, N] images to means and log deviations."""
+        x = x.astype(self.sizes.dtype)
+        if self.sizes.channels:
+            x = x.swapaxes(1, 2).reshape(len(x), *self.sizes.image_shape)
+            for features in self.sizes.channels:
+                x = nn.silu(Halve(features)(x))
+        x = Trunk(self.sizes, self.sizes.blocks[0])(x.reshape(len(x), -1))
+        parts = [self.sizes.dense(2 * size, name, small=True)(x) for name, size in self.heads]
+        both = jnp.concatenate([part.reshape(len(x), 2, -1) for part in parts], -1)
+        mean, log_std = jnp.unstack(both.astype(jnp.float32), axis=1)
+        return mean, log_std
+
+
+class Landmarks(nn.Module):
+    """K networks from noise to the space of the pixels' embeddings, with all but a layer shared."""
+
+    sizes: Architecture
+    count: int
+
+    @nn.compact
+    def __call__(self, noise: jax.Array) -> jax.Array:
+        """Maps [R, latent_size] to [R, count, embedding_size]."""
+        hidden = Trunk(self.sizes, self.sizes.blocks[1])(noise)
+        heads = self.sizes.dense(self.count * self.sizes.embedding_size, "heads")(hidden)
+        return nn.silu(heads).reshape(len(noise), self.count, -1)
+
+
+class DenseDecoder(nn.Module):
+    """Scores landmarks against each pixel's embedding. With one landmark it is a plain decoder.
+
+    Attributes:
+        sizes: The architecture.
+        parameters: Outputs for each channel of each pixel.
+        count: The number of landmarks, K.
+        shared: Whether the K networks share their trunk.
+    """
+
+    sizes: Architecture
+    parameters: int
+    count: int = 1
+    shared: bool = True
+
+    @nn.compact
+    def __call__(self, z: jax.Array) -> jax.Array:
+        """Maps [R, latent_size] to [R, count, parameters, C, N]."""
+        if self.shared:
+            landmarks = Landmarks(self.sizes, self.count, name="landmarks")(z)
+        else:
+            separate = nn.vmap(
+                Landmarks,
+                variable_axes={"params": 0},
+                split_rngs={"params": True},
+                in_axes=None,
+                out_axes=1,
+                axis_size=self.count,
+            )
+            landmarks = separate(self.sizes, 1, name="landmarks")(z)
+        shape = (self.parameters, *self.sizes.planes)
+        embeddings = self.sizes.dense(math.prod(shape), "embeddings", small=True)
+        outputs = embeddings(landmarks.reshape(-1, self.sizes.embedding_size))
+        return outputs.astype(jnp.float32).reshape(len(z), self.count, *shape)
+
+
+class ConvolutionalDecoder(nn.Module):
+    """The convolutional encoder in reverse."""
+
+    sizes: Architecture
+    parameters: int
+
+    @nn.compact
+    def __call__(self, z: jax.Array) -> jax.Array:
+        """Maps [R, latent_size] to [R, 1, parameters, C, N]."""
+        height, width, colours = self.sizes.image_shape
+        *outer, inner = self.sizes.channels
+        shape = (*(-(-side // 2 ** (len(outer) + 1)) for side in (height, width)), inner)
+        x = Trunk(self.sizes, self.sizes.blocks[1])(z)
+        x = self.sizes.dense(math.prod(shape))(x).reshape(-1, *shape)
+        for features in (*reversed(outer), self.parameters * colours):
+            x = Double(features)(nn.silu(x))
+        planes = jnp.moveaxis(x[:, :height, :width].astype(jnp.float32), 3, 1)
+        return planes.reshape(len(z), 1, self.parameters, *self.sizes.planes)
+
+
+def _normalise(x: jax.Array) -> jax.Array:
+    """Shrinks large activations, and leaves small ones their size, which a code's length needs."""
+    square = jnp.square(x.astype(jnp.float32)).mean(-1, keepdims=True)
+    return x * jax.lax.rsqrt(0.5 + 0.5 * square).astype(x.dtype)
