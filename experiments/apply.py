@@ -10,7 +10,9 @@ import rll_jax
 from rll_jax.data import corpora, labelled, tables
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier import Classifier
+from rll_jax.estimators.image_model import ImageModel
 from rll_jax.estimators.topic_model import TopicModel
+from rll_jax.reports import images as image_report
 from rll_jax.reports import spreadsheet, topic_results
 
 from . import cli, topic_outputs
@@ -27,6 +29,7 @@ def run(
     time_column: str | None = None,
     day_first: bool | None = None,
     vocabulary_file: str | None = None,
+    importance_samples: int = 100,
     data_dir: str | None = None,
     **options: Any,
 ) -> None:
@@ -41,6 +44,7 @@ def run(
         time_column: For a dynamic topic model, the column of dates.
         day_first: Whether a date such as 03/04/2019 is in April; by default as in training.
         vocabulary_file: The words of a file of counts; by default the one beside it.
+        importance_samples: For an image model, the draws behind each log-likelihood.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
         **options: Arguments of `read_table`.
     """
@@ -54,6 +58,8 @@ def run(
     options["data_dir"] = data_dir
     if isinstance(model, Classifier):
         columns = _classify(model, data, label_column=label_column, **options)
+    elif isinstance(model, ImageModel):
+        columns = _score_images(model, data, importance_samples, data_dir)
     else:
         options |= {"text_column": text_column, "time_column": time_column}
         columns = _find_topics(model, data, day_first, vocabulary_file=vocabulary_file, **options)
@@ -99,6 +105,21 @@ def _find_topics(
         )
     cli.tell(notes)
     return {"id": ids, "empty": empty, **topic_results.topic_columns(np.vstack(proportions))}
+
+
+def _score_images(
+    model: ImageModel, data: str, samples: int, data_dir: str | None
+) -> dict[str, Any]:
+    examples = labelled.read_inputs(
+        data, columns=None, image_shape=model.image_shape_, data_dir=data_dir
+    )
+    cli.tell(examples.notes)
+    return image_report.image_columns(
+        examples.ids,
+        model.score_samples(examples.inputs, importance_samples=samples),
+        model.transform(examples.inputs),
+        model.component_weights(examples.inputs),
+    )
 
 
 def main() -> None:

@@ -165,6 +165,31 @@ def read_inputs(
     return Examples(inputs, None, inputs.index.to_numpy(), tuple(notes))
 
 
+def read_images(
+    source: files.StrPath, *, data_dir: files.StrPath | None = None, image_size: int | None = None
+) -> tuple[Examples, Examples | None]:
+    """Reads images without their labels. Takes and returns what `read_labelled` does."""
+    notes: list[str] = []
+    if source == "digits":  # With no labels, there is no reason to unbalance them.
+        from sklearn import datasets  # Slow to import.
+
+        splits: images.Splits | None = images.Split(datasets.load_digits().images / 16), None
+    else:
+        splits = _read_arrays(source, data_dir, None, image_size, notes)
+    if splits is None:
+        raise InputError(f"{source} is a table, but the model takes images.")
+
+    def examples(split: images.Split, pixels: np.ndarray) -> Examples:
+        return Examples(pixels, None, split.names or np.arange(len(pixels)), tuple(notes))
+
+    train, test = splits
+    pixels = images.as_images(train.inputs, name=source)
+    pixels = pixels if image_size is None else images.resized(pixels, image_size)
+    return examples(train, pixels), test and examples(
+        test, _array_inputs(test.inputs, str(source), pixels.shape[1:], notes)
+    )
+
+
 def _read_arrays(
     source: files.StrPath,
     data_dir: files.StrPath | None,
@@ -178,9 +203,11 @@ def _read_arrays(
     if isinstance(source, str) and source.startswith("tfds:"):
         label = None if label_column is None else str(label_column)
         return tfds.read(source[5:], data_dir=data_dir, label_column=label, image_size=size)
-    path = named.locate("mnist", data_dir) if source == "mnist" else Path(source)
+    path = named.locate(str(source), data_dir) if source in ("mnist", "cifar10") else Path(source)
     if not path.exists():
-        raise InputError(f"{source} is not a file or folder, nor digits, mnist or tfds:NAME.")
+        raise InputError(
+            f"{source} is not a file or folder, nor digits, mnist, cifar10 or tfds:NAME."
+        )
     return images.read(path, image_size=size, notes=notes) if images.holds_arrays(path) else None
 
 

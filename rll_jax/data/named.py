@@ -45,6 +45,14 @@ _DATA_SETS = {
         ),
         "MNIST, by LeCun, Cortes and Burges",
     ),
+    "cifar10": _DataSet(
+        "cifar-10-batches-bin",
+        tuple(
+            _File(f"cifar-10-batches-bin/{name}.bin")
+            for name in (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
+        ),
+        "the binary version of CIFAR-10, by Krizhevsky, Nair and Hinton",
+    ),
     "20newsgroups": _DataSet(
         "20news-bydate.tar.gz",
         (

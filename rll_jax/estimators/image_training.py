@@ -38,7 +38,7 @@ def fit(
     workdir: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> tuple[Variables, History]:
-    """Trains on [N, H, W, C] images, and returns the averaged variables and every stage's history."""
+    """Trains on [N, H, W, C] images. Returns the averaged variables, and all stages' history."""
     order = np.random.default_rng(seed).permutation(len(images))
     held, kept = np.split(order, [held_out_count(len(images), recipe.validation_share)])
     init_key, train_key, validation_key = jax.random.split(jax.random.key(seed), 3)

@@ -7,12 +7,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import special
 
-# Numbers held at once: few enough for a CPU's cache, and enough to fill an accelerator.
-_CPU_VALUES = 1 << 20
-_ACCELERATOR_VALUES = 1 << 26
-_MOST_ROWS = 256
+# Draws and numbers held at once: few enough for a CPU's cache, or enough to fill an accelerator.
+_CPU_LIMITS = (256, 1 << 20)
+_ACCELERATOR_LIMITS = (1 << 14, 1 << 26)
 
 
 def log_likelihood(
@@ -40,10 +38,15 @@ def log_likelihood(
     Returns:
         [count] float64 estimates in nats.
     """
-    rounds = math.ceil(samples / max(_CPU_VALUES // model.values_per_draw, 1))
-    draws = math.ceil(samples / rounds)
-    values = _CPU_VALUES if jax.default_backend() == "cpu" else _ACCELERATOR_VALUES
-    size = int(np.clip(values // (draws * model.values_per_draw), 1, _MOST_ROWS))
+
+    def capacity(most_draws: int, most_values: int) -> int:
+        return max(min(most_draws, most_values // model.values_per_draw), 1)
+
+    # Only the number of images in a call follows the back end, so the draws do not.
+    draws = math.ceil(samples / math.ceil(samples / capacity(*_CPU_LIMITS)))
+    size = (
+        capacity(*_CPU_LIMITS if jax.default_backend() == "cpu" else _ACCELERATOR_LIMITS) // draws
+    )
     variables, scores = jax.device_put(variables), np.full(count, -np.inf)
     for start in range(0, count, size):
         # The last batch repeats an image, so that one compiled program serves any count.
@@ -52,7 +55,7 @@ def log_likelihood(
         for turn in range(math.ceil(samples / draws)):
             weights = np.asarray(_log_weights(model, draws, variables, x, seeds, key, turn), float)
             wanted = weights[: len(part), : samples - turn * draws]
-            np.logaddexp(part, special.logsumexp(wanted, 1), out=part)
+            np.logaddexp(part, np.logaddexp.reduce(wanted, 1), out=part)
         advance(len(part))
     return scores - math.log(samples)
 

@@ -5,6 +5,7 @@ is drawn given rho_n . NN_k(noise), where rho_n is its embedding. The pick is su
 """
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -87,7 +88,8 @@ class LIMA(VAE):
 
     def log_joint(self, decoded: Mixture, x: jax.Array) -> jax.Array:
         """[..., K, N] log p(pixel n, and that it picked k | z)."""
-        each = self.likelihood.log_prob(decoded.outputs, x[..., None, None, :, :]).sum(-2)
+        each = self.likelihood.log_prob(decoded.outputs, x[..., None, None, :, :])
+        each = _total(each)
         draws = each.shape[-2]
         pooled = each[..., 0, :] if draws == 1 else jax.nn.logsumexp(each, -2) - math.log(draws)
         return pooled + decoded.log_proportions[..., None]
@@ -95,10 +97,12 @@ class LIMA(VAE):
     def log_likelihood(self, decoded: Mixture, x: jax.Array) -> jax.Array:
         """log p(x | z), with each pixel's pick summed out."""
         if not self._binary:
-            return jax.nn.logsumexp(self.log_joint(decoded, x), -2).sum(-1)
+            joint = self.log_joint(decoded, x)
+            top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(joint, axis=-2)))
+            return (top + jnp.log(_total(jnp.exp(joint - top[..., None, :])))).sum(-1)
         # In place of the line above: one logarithm for each pixel, and not K + 1.
         chances = jax.nn.sigmoid((2 * x - 1) * decoded.outputs[..., 0, 0, 0, :])
-        mixed = (jnp.exp(decoded.log_proportions)[..., None] * chances).sum(-2)
+        mixed = _total(jnp.exp(decoded.log_proportions)[..., None] * chances)
         return jnp.log(mixed + 1e-30).sum(-1)
 
     def render(self, decoded: Mixture, key: jax.Array | None = None) -> jax.Array:
@@ -161,3 +165,13 @@ class _OneNetwork(VAE):
     @property
     def decoder(self) -> nn.Module:
         return networks.DenseDecoder(self.sizes, self.likelihood.parameters)
+
+
+@jax.custom_jvp
+def _total(x: jax.Array) -> jax.Array:
+    """Replaces `x.sum(-2)`, which is 20 times as slow on CPUs when that axis is short."""
+    return functools.reduce(jnp.add, jnp.unstack(x, axis=-2))
+
+
+# The plain sum's gradient is a broadcast, where that of the slices would be a concatenation.
+_total.defjvps(lambda tangent, _, x: tangent.sum(-2))

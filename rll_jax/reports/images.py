@@ -1,0 +1,117 @@
+"""The report on a generative model of images."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colors
+
+from rll_jax.reports import page, plots
+from rll_jax.reports.spreadsheet import Column, from_rows
+
+_EXAMPLES = 12
+_MOST_GROUPS = 30
+_NAMES = {"vae": "VAE", "lima": "LIMA", "svae": "SVAE", "kvae": "kVAE"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Results:
+    """All that the report shows. Pictures are [..., H, W, C], as bytes or as floats to 1.
+
+    Attributes:
+        model: "vae", "lima", "svae" or "kvae".
+        metrics: "log_likelihood", "standard_error", "bits_per_dimension" (None for a density),
+            "importance_samples", "active_units" and "parameters".
+        images: The N test images.
+        ids: [N] how the reader finds each.
+        scores: [N] their log-likelihoods.
+        codes: [N, latent].
+        weights: [N, K] LIMA's proportions, or the probability of each cluster or VAE.
+        samples: New pictures, as each pixel's mean.
+        reconstructions: Those of the first few test images.
+        drawings: For LIMA, [n, K, H, W, C] what each component draws for the first n images.
+        claims: For LIMA, [n, K, H, W] each component's share of each pixel.
+        history: One {name: value} per epoch.
+        title: The page's heading.
+        notes: What the reader should be told.
+        settings: How the run was made.
+    """
+
+    model: str
+    metrics: Mapping[str, Any]
+    images: np.ndarray
+    ids: Column
+    scores: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    samples: np.ndarray
+    reconstructions: np.ndarray
+    drawings: np.ndarray | None = None
+    claims: np.ndarray | None = None
+    history: plots.History = ()
+    title: str = "Image model report"
+    notes: Sequence[str] = ()
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
+    """Writes report.html, test_images.csv and history.csv, and returns the page's path."""
+    tables = {
+        "test_images.csv": image_columns(
+            results.ids, results.scores, results.codes, results.weights
+        )
+    }
+    if results.history:
+        tables["history.csv"] = dict(from_rows(results.history))
+    order = np.argsort(results.scores, kind="stable")
+    shown = min(_EXAMPLES, (len(order) + 1) // 2)
+    return page.write(
+        folder,
+        "images.html",
+        tables,
+        results=results,
+        name=_NAMES[results.model],
+        picture=plots.thumbnail,
+        extremes={"Least likely": order[:shown], "Most likely": order[::-1][:shown]},
+        claim_maps=None if results.claims is None else _claim_maps(results.claims),
+        groups=_groups(results) if results.model in ("svae", "kvae") else [],
+        curves=plots.training_curves([results.history]),
+    )
+
+
+def image_columns(
+    ids: Column, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> dict[str, Any]:
+    """One row for each image: its score, its components' weights if there are several, its code."""
+    several = weights.T if weights.shape[1] > 1 else ()
+    return {
+        "id": ids,
+        "log_likelihood": scores,
+        **{f"component_{k}": column for k, column in enumerate(several)},
+        **{f"code_{i}": column for i, column in enumerate(codes.T)},
+    }
+
+
+def _claim_maps(claims: np.ndarray) -> np.ndarray:
+    """[n, K, H, W, 3] pictures, white at the least claim and the component's colour at the most.
+
+    Where the components agree, a claim is just the proportion. Each map has its own scale, or the
+    pixels where they differ would be too faint to see.
+    """
+    low, high = (reduce(claims, axis=(2, 3), keepdims=True) for reduce in (np.min, np.max))
+    strength = ((claims - low) / np.maximum(high - low, 0.05))[..., None]
+    inks = colors.to_rgba_array([plots.colour(k) for k in range(claims.shape[1])])[:, :3]
+    return 1 - strength * (1 - inks[:, None, None])
+
+
+def _groups(results: Results) -> list[dict[str, Any]]:
+    """The largest clusters, each with its first few test images."""
+    best = results.weights.argmax(axis=1)
+    shares = np.bincount(best, minlength=results.weights.shape[1]) / len(best)
+    return [
+        {"index": int(k), "share": shares[k], "rows": np.flatnonzero(best == k)[:_EXAMPLES]}
+        for k in np.argsort(-shares, kind="stable")[:_MOST_GROUPS]
+    ]
