@@ -14,6 +14,7 @@ from rll_jax.estimators.classifier_inputs import Inputs, check_inputs
 from rll_jax.evaluation.classification import scores
 from rll_jax.models.classification import LOSSES
 from rll_jax.reports import classification as report
+from rll_jax.training import processes
 from rll_jax.training import workdir as workdirs
 
 from . import cli
@@ -97,6 +98,8 @@ def run(
             recipe = given | (PLAIN if name == "plain" else {"loss": name})
             model = Classifier(**recipe, workdir=folder / "training" / name, random_state=seed)
             models[name] = model.fit(train.inputs, train.labels)
+        if not processes.is_first():
+            return {}
         settings = {
             "data": data,
             "test_data": test_data,
@@ -154,17 +157,20 @@ def _write(
     first = next(iter(models.values()))
     first.save(folder / "model")
     runs, by_loss = [], {}
+    classes, labels = first.classes_, test.labels
+    if labels.dtype == object:  # A word among numbers, as a class that only the test set has.
+        classes, labels = classes.astype(str), labels.astype(str)
     for name, model in models.items():
         model.save(folder / "training" / name / "model")
         probabilities = model.predict_proba(test.inputs)
         use = model.input_use(test.inputs, test.labels)
         runs.append(report.Run(name, probabilities, use, model.history_))
-        by_loss[name] = scores(test.labels, model.classes_[probabilities.argmax(axis=1)])
+        by_loss[name] = scores(labels, classes[probabilities.argmax(axis=1)])
     results = report.Results(
         runs=runs,
-        classes=first.classes_,
+        classes=classes,
         train_counts=first.class_counts_,
-        labels=test.labels,
+        labels=labels,
         ids=test.ids,
         inputs=test.inputs,
         title=f"Classifier report: {pathlib.Path(settings['data']).name}",
@@ -187,7 +193,9 @@ def _print(by_loss: dict[str, dict[str, float]]) -> None:
 
 def main() -> None:
     """The entry point."""
-    cli.launch(run, Classifier, tables.read_table, skip=("random_state", "expect"))
+    cli.launch(
+        run, Classifier, tables.read_table, skip=("random_state", "expect"), distributed=True
+    )
 
 
 if __name__ == "__main__":

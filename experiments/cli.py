@@ -10,9 +10,12 @@ import inspect
 import json
 import os
 import pathlib
+import re
+import signal
 import sys
 import types
 import typing
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -23,7 +26,11 @@ from absl import app, flags, logging
 
 from rll_jax import atomic
 from rll_jax.errors import DivergenceError, InputError
+from rll_jax.training import processes
 from rll_jax.training import workdir as workdirs
+
+# How long the other processes wait at their exit while the first writes its report.
+_REPORT_SECONDS = 1800
 
 _PARSERS: dict[Any, Callable[[], flags.ArgumentParser]] = {
     str: flags.ArgumentParser,
@@ -46,8 +53,15 @@ class _ListParser(flags.ArgumentParser):
         return "comma separated list"
 
 
+class _Terminated(BaseException):
+    """SIGTERM, raised as Ctrl-C is, so that half-written files are removed."""
+
+
 def launch(
-    run: Callable[..., Any], *others: Callable[..., Any], skip: Collection[str] = ()
+    run: Callable[..., Any],
+    *others: Callable[..., Any],
+    skip: Collection[str] = (),
+    distributed: bool = False,
 ) -> None:
     """Parses the command line and calls `run` with every flag as a keyword argument.
 
@@ -57,10 +71,13 @@ def launch(
         run: The binary's job. Its summary becomes the usage text.
         *others: Functions or classes whose keyword arguments are flags too; see `pick`.
         skip: Arguments of `others` that are not.
+        distributed: Whether to offer `connect`'s flags. `run` must then write only in the first
+            process.
     """
     names = _define_flags(run, ())
     for source in others:
         names += _define_flags(source, {*names, *skip})
+    connection = _define_flags(connect, ()) if distributed else []
     # absl's --help prints this module's docstring.
     sys.modules["__main__"].__doc__ = docstring_parser.parse(inspect.getdoc(run) or "").description
 
@@ -75,10 +92,13 @@ def launch(
 
     def main(_: Sequence[str]) -> None:
         if not flags.FLAGS["verbosity"].present:
-            logging.set_verbosity(logging.ERROR)
+            # Orbax logs a traceback for each error that it goes on to raise.
+            logging.set_verbosity(logging.FATAL)
         _cache_compilations()
         try:
-            run(**{name: flags.FLAGS[name].value for name in names})
+            connect(**{name: flags.FLAGS[name].value for name in connection})
+            signal.signal(signal.SIGTERM, _terminate)
+            run(**{name: _expanded(flags.FLAGS[name].value) for name in names})
         except InputError as error:
             _exit(2, str(error))
         except DivergenceError as error:
@@ -87,8 +107,49 @@ def launch(
             _exit(1, f"{error}\nOnce that is mended, the same command carries on.")
         except KeyboardInterrupt:
             _exit(130, "Interrupted. The same command carries on.")
+        except _Terminated:
+            _exit(143, "Terminated. The same command carries on.")
 
     app.run(main, flags_parser=parse)
+
+
+def connect(
+    *,
+    coordinator: str | None = None,
+    num_processes: int | None = None,
+    process_id: int | None = None,
+) -> None:
+    """Joins the other processes of a run on several hosts, if there are any.
+
+    Args:
+        coordinator: For a run on several hosts: HOST:PORT of the first process, or auto on a Cloud
+            TPU pod or under Slurm or Open MPI.
+        num_processes: With HOST:PORT, how many processes there are.
+        process_id: With HOST:PORT, this one's number, from 0.
+    """
+    options: dict[str, Any] = {}
+    if coordinator in (None, "auto"):
+        if (num_processes, process_id) != (None, None):
+            raise InputError("--num_processes and --process_id need --coordinator=HOST:PORT.")
+        if coordinator is None:
+            return
+    elif not re.fullmatch(r".+:\d+", str(coordinator)):
+        raise InputError(f"--coordinator takes HOST:PORT or auto, not {coordinator!r}.")
+    elif process_id not in range(num_processes or 0):
+        raise InputError("--coordinator needs --num_processes, and a --process_id from 0 below it.")
+    else:
+        options = {
+            "coordinator_address": coordinator,
+            "num_processes": num_processes,
+            "process_id": process_id,
+            "cluster_detection_method": "deactivate",
+            # By default JAX listens on every interface.
+            "coordinator_bind_address": os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
+        }
+    try:
+        jax.distributed.initialize(**options, shutdown_timeout_seconds=_REPORT_SECONDS)
+    except ValueError as error:
+        raise InputError(f"--coordinator={coordinator} found no cluster: {error}") from None
 
 
 def pick(options: Mapping[str, Any], source: Callable[..., Any]) -> dict[str, Any]:
@@ -132,7 +193,7 @@ def write_summary(
 
 def tell(notes: Iterable[str]) -> None:
     """Prints what the user should know, apart from the results."""
-    for note in dict.fromkeys(notes):
+    for note in dict.fromkeys(notes) if processes.is_first() else ():
         print(f"Note: {note}", file=sys.stderr)
 
 
@@ -173,9 +234,21 @@ def _parser(annotation: Any) -> flags.ArgumentParser | None:
 
 def _cache_compilations() -> None:
     """Lets a second run start without compiling, unless the user has set JAX's cache up."""
+    # An entry that a kill or a full disk cut short only costs a compilation.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(pooch.os_cache("rll_jax") / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def _expanded(value: Any) -> Any:
+    """A shell leaves the tilde in --data=~/table.csv as it is."""
+    at_home = isinstance(value, str) and value.startswith("~/")
+    return str(pathlib.Path(value).expanduser()) if at_home else value
+
+
+def _terminate(*_: Any) -> typing.NoReturn:
+    raise _Terminated
 
 
 def _exit(status: int, message: str) -> typing.NoReturn:

@@ -10,6 +10,7 @@ from rll_jax.data import corpora, files, tables
 from rll_jax.errors import InputError
 from rll_jax.estimators.topic_model import TopicModel
 from rll_jax.estimators.topics import RECIPES
+from rll_jax.training import processes
 from rll_jax.training import workdir as workdirs
 
 from . import cli, topic_outputs
@@ -44,7 +45,7 @@ def run(
 
     Args:
         data: A table, a file with one document per line, a folder or archive of texts, word counts,
-            or a name: sample, 20newsgroups, 20newsgroups_standard or un_debates.
+            or a name: sample, 20newsgroups, 20newsgroups_standard, un_debates or tfds:NAME.
         text_column: By name or position; by default the column with the most text.
         time_column: The dates, for --model=dynamic_etm.
         group_column: A column to compare the topics' shares by, such as a country.
@@ -120,6 +121,8 @@ def run(
                 comparison.append({"num_topics": count} | {k: scores[k] for k in _COMPARED})
         best = min(comparison, key=lambda row: row["completion_perplexity"], default=None)
         fitted = fit(train, int(best["num_topics"]) if best else counts[0], "training")
+        if not processes.is_first():
+            return {}
         fitted.save(folder / "model")
         cli.tell(fitted.notes_)
         settings = {"data": data, **reading, "group_column": group_column, "paragraphs": paragraphs}
@@ -154,7 +157,9 @@ def _print(model: TopicModel, metrics: dict[str, Any], folder: pathlib.Path) -> 
 
 def main() -> None:
     """The entry point."""
-    cli.launch(run, TopicModel, tables.read_table, skip=("random_state", "expect"))
+    cli.launch(
+        run, TopicModel, tables.read_table, skip=("random_state", "expect"), distributed=True
+    )
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ import safetensors.numpy
 
 from rll_jax import atomic
 from rll_jax.errors import InputError
+from rll_jax.training import processes
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -37,7 +38,12 @@ def write(
     config: Mapping[str, Any],
     arrays: Mapping[str, Any],
 ) -> None:
-    """Saves an estimator's JSON configuration and named arrays, replacing any model there."""
+    """Saves an estimator's JSON configuration and named arrays, replacing any model there.
+
+    On several hosts only the first process writes.
+    """
+    if not processes.is_first():
+        return
     folder = pathlib.Path(folder)
     # safetensors would scramble an array that is not in C order.
     payload = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in arrays.items()})

@@ -1,68 +1,92 @@
 """What a run keeps on disk while it trains: Orbax checkpoints and TensorBoard events."""
 
 import pathlib
+import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-import tensorboardX
+from tensorboardX import event_file_writer, summary
+from tensorboardX.proto import event_pb2
 
 from rll_jax.errors import InputError
 from rll_jax.training.workdir import CHECKPOINTS
 
+# Orbax would wait for the other processes, which keep no journal.
+_ALONE = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+
 
 class Journal:
-    """One run's checkpoints and events. Checkpoints hold host arrays, so any mesh can resume."""
+    """One run's checkpoints and events, kept by its first process.
+
+    Checkpoints hold host arrays, so any mesh can resume.
+    """
 
     def __init__(self, folder: pathlib.Path) -> None:
         self._folder = folder.absolute()
+        (self._folder / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
         self._checkpoints = ocp.CheckpointManager(
             self._folder / CHECKPOINTS,
             options=ocp.CheckpointManagerOptions(
-                max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+                max_to_keep=1,
+                create=False,
+                enable_async_checkpointing=False,
+                cleanup_tmp_directories=True,
+                multiprocessing_options=_ALONE,
             ),
+            item_handlers={
+                "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=_ALONE),
+                "record": ocp.JsonCheckpointHandler(multiprocessing_options=_ALONE),
+            },
         )
-        self._events: tensorboardX.SummaryWriter | None = None
+        self._events: event_file_writer.EventsWriter | None = None
 
     def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
         """The newest checkpoint's arrays, shaped as `like`, and its record; None if it has none."""
-        epoch = self._checkpoints.latest_step()
-        if epoch is None:
+        step = self._checkpoints.latest_step()
+        if step is None:
             return None
         request = ocp.args.Composite(
             arrays=ocp.args.StandardRestore(_numbered(like)), record=ocp.args.JsonRestore()
         )
         try:
-            found = self._checkpoints.restore(epoch, args=request)
+            found = self._checkpoints.restore(step, args=request)
         except Exception as error:  # Orbax and TensorStore raise many types, and bare Exception.
             raise InputError(
-                f"{self._folder / CHECKPOINTS / str(epoch)}: this checkpoint is damaged or belongs "
+                f"{self._folder / CHECKPOINTS / str(step)}: this checkpoint is damaged or belongs "
                 "to another model. Remove it to start again, or choose another --workdir."
             ) from error
         leaves = [found.arrays.get(str(i), x) for i, x in enumerate(jax.tree.leaves(like))]
         return jax.tree.unflatten(jax.tree.structure(like), leaves), found.record
 
-    def save(self, epoch: int, arrays: Any, record: Mapping[str, Any]) -> None:
+    def save(self, step: int, arrays: Any, record: Mapping[str, Any]) -> None:
         """Writes a checkpoint, and only then drops the one before it."""
         request = ocp.args.Composite(
             arrays=ocp.args.StandardSave(_numbered(arrays)), record=ocp.args.JsonSave(dict(record))
         )
         try:
-            self._checkpoints.save(epoch, args=request)
-        except ValueError as error:  # How TensorStore reports a full disk.
-            raise OSError(f"{self._folder}: the checkpoint was not written: {error}") from error
+            self._checkpoints.save(step, args=request)
+        except ValueError as error:  # How TensorStore reports a full disk, with its own trace.
+            found = re.search(r"OS error \d+: \w+ ([^\]]+)", str(error))
+            cause = found[1] if found else error
+            raise OSError(f"{self._folder}: the checkpoint was not written: {cause}.") from error
+        if self._events is not None:
+            self._events.flush()
 
     def log(self, step: int, scalars: Mapping[str, float]) -> None:
         """Adds scalars to the TensorBoard events."""
-        if jax.process_index() != 0:
-            return
+        contents = [{"summary": summary.scalar(name, x)} for name, x in scalars.items()]
         if self._events is None:
-            # `purge_step` hides what a killed run logged after its last checkpoint.
-            self._events = tensorboardX.SummaryWriter(str(self._folder), purge_step=step)
-        for name, value in scalars.items():
-            self._events.add_scalar(name, value, step)
+            # `SummaryWriter` writes from a thread, and hangs once a full disk has killed that.
+            self._events = event_file_writer.EventsWriter(str(self._folder / "events"))
+            # A session's start hides what a killed run logged after its last checkpoint.
+            start = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+            contents.insert(0, {"session_log": start})
+        for content in contents:
+            self._events.write_event(event_pb2.Event(wall_time=time.time(), step=step, **content))
 
     def close(self) -> None:
         """Flushes both."""

@@ -17,11 +17,12 @@ import tqdm.auto
 from jax.sharding import Mesh
 
 from rll_jax.errors import InputError
-from rll_jax.training import divergence
+from rll_jax.training import divergence, interrupts, processes
 from rll_jax.training import mesh as meshes
 from rll_jax.training.state import Metrics, Step, TrainState
 
-# Steps dispatched between two looks at their losses; the host waits only then.
+# Steps dispatched between two looks at their losses. The host waits only then, and otherwise makes
+# the next batches while the device works.
 _STEPS_PER_SYNC = 100
 
 
@@ -42,12 +43,34 @@ class Result(NamedTuple):
 
 @dataclasses.dataclass
 class _Record:
-    """The host's side of a checkpoint."""
+    """The host's side of a checkpoint. `steps` and `totals` are of the epoch in progress."""
 
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
     first_loss: float | None = None
     best_epoch: int = 0
     best_loss: float | None = None
+    steps: int = 0
+    totals: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def add(self, fetched: list[dict[str, Any]], last_step: int, runaway_factor: float) -> None:
+        """Checks some steps' metrics, and counts them toward the epoch's."""
+        losses = np.array([metrics["loss"] for metrics in fetched], np.float64)
+        if self.first_loss is None:
+            self.first_loss = float(losses[0])
+        limit = runaway_factor * max(1.0, abs(self.first_loss))
+        divergence.check_losses(losses, last_step - len(losses) + 1, limit)
+        self.steps += len(fetched)
+        for metrics in fetched:
+            for name, value in metrics.items():
+                self.totals[name] = self.totals.get(name, 0.0) + float(value)
+
+    def end_epoch(self) -> dict[str, float]:
+        """Returns the means of the epoch's metrics, and starts counting afresh."""
+        if not self.steps:
+            raise ValueError("`batches` gave no batch for this epoch.")
+        means = {name: total / self.steps for name, total in self.totals.items()}
+        self.steps, self.totals = 0, {}
+        return means
 
 
 def train(
@@ -68,6 +91,9 @@ def train(
 ) -> Result:
     """Trains any model. A resumed run ends with the same parameters as an unbroken one.
 
+    With a `workdir`, Ctrl-C and SIGTERM first take a checkpoint. On several hosts, every process
+    calls this with the same batches, and only the first uses `workdir`.
+
     Args:
         step: The update; see `gradient_step`.
         state: Where to start, unless `workdir` holds a checkpoint.
@@ -82,7 +108,7 @@ def train(
         progress: Whether to show a progress bar; by default only on a terminal or in a notebook.
         description: The progress bar's label.
         runaway_factor: How many times its first size the loss may reach.
-        checkpoint_seconds: The least time between checkpoints, which are taken between epochs.
+        checkpoint_seconds: The least time between two regular checkpoints.
 
     Returns:
         The trained state and the history.
@@ -94,39 +120,48 @@ def train(
     if patience is not None and validate is None:
         raise ValueError("patience needs a `validate` function.")
     mesh = meshes.data_mesh() if mesh is None else mesh
-    record = _Record()
     best = None if patience is None else state
     with contextlib.ExitStack() as stack:
-        journal = None
-        if workdir is not None:
-            # Orbax takes longer to import than a small model takes to train.
-            from rll_jax.training.journal import Journal
-
-            journal = stack.enter_context(contextlib.closing(Journal(pathlib.Path(workdir))))
-            if found := journal.restore((state, best)):
-                (state, best), record = found[0], _Record(**found[1])
+        keeper = _Keeper(stack, workdir, checkpoint_seconds)
+        (state, best), record = keeper.resume((state, best))
         done = len(record.history)
-        if done > epochs:
+        if done + bool(record.steps) > epochs:
             raise InputError(
-                f"{workdir}: this run has already trained for {done} epochs, more than {epochs}. "
-                "Raise --epochs, or choose another --workdir."
+                f"{workdir}: this run has already trained for {done + bool(record.steps)} epochs, "
+                f"more than {epochs}. Raise --epochs, or choose another --workdir."
             )
-        hidden = None if progress is None else not progress
+        hidden = (None if progress is None else not progress) if processes.is_first() else True
         bar = stack.enter_context(
             tqdm.auto.tqdm(
                 desc=description, total=epochs, initial=done, unit="epoch", disable=hidden
             )
         )
         state = meshes.replicate(state, mesh)
-        saved_at = -math.inf
+        # Processes must all stop after one step, so they look for a signal only at regular syncs.
+        alone = jax.process_count() == 1
+        pending: list[Metrics] = []
+
+        def sync() -> None:
+            if pending:
+                record.add(jax.device_get(pending), int(state.step), runaway_factor)
+                pending.clear()
+                loss = record.totals["loss"] / record.steps
+                bar.set_postfix(step=int(state.step), loss=loss, refresh=False)
+                bar.update(0)
 
         def finished() -> bool:
             stale = patience is not None and done - record.best_epoch >= patience
             return done == epochs or stale
 
         while not finished():
-            sharded = (meshes.shard(batch, mesh) for batch in batches(done))
-            state, scores = _run_epoch(step, state, sharded, key, record, runaway_factor, bar)
+            for batch in itertools.islice(batches(done), record.steps, None):
+                if len(pending) == _STEPS_PER_SYNC or (pending and alone and keeper.held.signal):
+                    sync()
+                    keeper.keep(state, best, record)
+                state, metrics = advance(step, state, meshes.shard(batch, mesh), key)
+                pending.append(metrics)
+            sync()
+            scores = record.end_epoch()
             done += 1
             if validate is not None:
                 scores |= {f"validation_{name}": float(x) for name, x in validate(state).items()}
@@ -135,15 +170,9 @@ def train(
             ):
                 best = jax.tree.map(np.array, state)
                 record.best_epoch, record.best_loss = done, scores["validation_loss"]
-            steps = int(state.step)
-            record.history.append({"epoch": done, "step": steps, **scores})
+            record.history.append({"epoch": done, "step": int(state.step), **scores})
             bar.update()
-            if journal is not None:
-                journal.log(steps, scores)
-                if finished() or time.monotonic() - saved_at >= checkpoint_seconds:
-                    divergence.check_parameters(state.params, steps)
-                    journal.save(done, (state, best), dataclasses.asdict(record))
-                    saved_at = time.monotonic()
+            keeper.keep(state, best, record, scores, last=finished())
     if best is not None:
         state, done = meshes.replicate(best, mesh), record.best_epoch
     divergence.check_parameters(state.params, int(state.step))
@@ -159,35 +188,58 @@ def advance(
     return new_state._replace(step=state.step + 1), metrics
 
 
-def _run_epoch(
-    step: Step,
-    state: TrainState,
-    batches: Iterable[Any],
-    key: jax.Array,
-    record: _Record,
-    runaway_factor: float,
-    bar: tqdm.tqdm,
-) -> tuple[TrainState, dict[str, float]]:
-    """Returns the state after the batches, and the means of their metrics."""
-    batches = iter(batches)
-    start = int(state.step)
-    seen: list[dict[str, np.ndarray]] = []
-    while True:
-        pending = []
-        for batch in itertools.islice(batches, _STEPS_PER_SYNC):
-            state, metrics = advance(step, state, batch, key)
-            pending.append(metrics)
-        if not pending:
-            break
-        fetched = jax.device_get(pending)
-        losses = np.array([metrics["loss"] for metrics in fetched], np.float64)
-        if record.first_loss is None:
-            record.first_loss = float(losses[0])
-        limit = runaway_factor * max(1.0, abs(record.first_loss))
-        divergence.check_losses(losses, start + len(seen) + 1, limit)
-        seen += fetched
-        bar.set_postfix(step=start + len(seen), loss=losses.mean(), refresh=False)
-        bar.update(0)
-    if not seen:
-        raise ValueError("`batches` gave no batch for this epoch.")
-    return state, {name: float(np.mean([m[name] for m in seen], dtype=float)) for name in seen[0]}
+class _Keeper:
+    """Decides when to take a checkpoint, and stops for a signal only after one."""
+
+    def __init__(
+        self, stack: contextlib.ExitStack, workdir: str | os.PathLike[str] | None, seconds: float
+    ) -> None:
+        self._stack, self._workdir, self._seconds = stack, workdir, seconds
+        self._saved_at = -math.inf
+        self.held = interrupts.Held()
+
+    def resume(self, arrays: Any) -> tuple[Any, _Record]:
+        """Returns the last checkpoint or else `arrays`, as the first process has them."""
+
+        def restore() -> dict[str, Any]:
+            nonlocal arrays
+            if self._workdir is None:
+                return {}
+            # Orbax takes longer to import than a small model takes to train.
+            from rll_jax.training.journal import Journal
+
+            self._journal = Journal(pathlib.Path(self._workdir))
+            self._stack.callback(self._journal.close)
+            arrays, record = self._journal.restore(arrays) or (arrays, {})
+            return record
+
+        record = _Record(**processes.on_first(restore))
+        if self._workdir is not None:
+            self._stack.enter_context(self.held)
+        return processes.from_first(arrays), record
+
+    def keep(
+        self,
+        state: TrainState,
+        best: TrainState | None,
+        record: _Record,
+        scores: Mapping[str, float] | None = None,
+        *,
+        last: bool = False,
+    ) -> None:
+        """Logs an epoch's scores, and takes a checkpoint if one is due."""
+        if self._workdir is None:
+            return
+        signal, step = processes.largest(self.held.signal), int(state.step)
+
+        def write() -> None:
+            if scores is not None:
+                self._journal.log(step, scores)
+            if last or signal or time.monotonic() - self._saved_at >= self._seconds:
+                divergence.check_parameters(state.params, step)
+                self._journal.save(step, (state, best), dataclasses.asdict(record))
+                self._saved_at = time.monotonic()
+
+        processes.on_first(write)
+        if signal:
+            self.held.release(signal)

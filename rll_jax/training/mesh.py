@@ -23,7 +23,7 @@ def data_mesh(devices: Sequence[Any] | None = None) -> Mesh:
 
 def replicate(tree: Any, mesh: Mesh) -> Any:
     """Copies a pytree to every device. The copy is safe to donate."""
-    return jax.device_put(jax.tree.map(np.array, tree), NamedSharding(mesh, PartitionSpec()))
+    return jax.tree.map(lambda x: _place(np.array(x), mesh, PartitionSpec()), tree)
 
 
 def shard(batch: Any, mesh: Mesh) -> Any:
@@ -31,8 +31,16 @@ def shard(batch: Any, mesh: Mesh) -> Any:
     if mesh.size == 1:
         return batch  # `jit` takes host arrays faster than `device_put` does.
 
-    def sharding(x: Any) -> NamedSharding:
+    def split(x: Any) -> jax.Array:
         divides = np.ndim(x) > 0 and len(x) % mesh.size == 0
-        return NamedSharding(mesh, PartitionSpec(DATA_AXIS) if divides else PartitionSpec())
+        return _place(np.asarray(x), mesh, PartitionSpec(DATA_AXIS) if divides else PartitionSpec())
 
-    return jax.device_put(batch, jax.tree.map(sharding, batch))
+    return jax.tree.map(split, batch)
+
+
+def _place(x: np.ndarray, mesh: Mesh, spec: PartitionSpec) -> jax.Array:
+    sharding = NamedSharding(mesh, spec)
+    if sharding.is_fully_addressable:
+        return jax.device_put(x, sharding)
+    # `device_put` would send the whole array between the hosts, to check that they agree.
+    return jax.make_array_from_callback(x.shape, sharding, x.__getitem__)

@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import filelock
+import jax
 import numpy as np
 from scipy import sparse
 
 from rll_jax import atomic
 from rll_jax.errors import InputError
+from rll_jax.training import processes
 
 CHECKPOINTS = "checkpoints"
 
@@ -26,35 +28,26 @@ _FREE_TO_CHANGE = frozenset({"epochs", "progress", "workdir", "data_dir"})
 def claim(
     folder: str | os.PathLike[str] | None, settings: Mapping[str, Any], *data: Any
 ) -> Iterator[None]:
-    """Holds a folder for one run. With no folder it does nothing.
+    """Holds a folder for one run. On several hosts, the first process holds it for all.
 
     Args:
-        folder: The run's working directory, made if need be.
+        folder: The run's working directory, made if need be, or None.
         settings: What defines the run.
         *data: The run's data, in any form that `fingerprint` takes.
 
     Raises:
-        InputError: If another process holds the folder, or it has checkpoints of another run.
+        InputError: If another run holds the folder or has checkpoints in it, or if this run's
+            processes differ in their settings or data.
     """
-    if folder is None:
+    if jax.process_count() > 1:
+        own = describe(settings, *data)
+        if processes.largest(own != processes.on_first(lambda: own)):
+            raise InputError("The processes differ in their settings, seed or data.")
+    with contextlib.ExitStack() as stack:
+        if folder is not None:
+            path = pathlib.Path(folder)
+            processes.on_first(lambda: _take(path, describe(settings, *data), stack))
         yield
-        return
-    folder = pathlib.Path(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: this is a file, and --workdir needs a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(
-            f"{folder}: another run is using this folder. Wait for it, or choose another --workdir."
-        ) from None
-    try:
-        _record(folder, describe(settings, *data))
-        yield
-    finally:
-        lock.release()
 
 
 def describe(settings: Mapping[str, Any], *data: Any) -> dict[str, Any]:
@@ -77,6 +70,21 @@ def fingerprint(*data: Any) -> str:
             for part in item if isinstance(item, list | np.ndarray) else [item]:
                 digest.update(json.dumps(part, sort_keys=True, default=_plain).encode() + b"\n")
     return digest.hexdigest()
+
+
+def _take(folder: pathlib.Path, run: dict[str, Any], stack: contextlib.ExitStack) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and --workdir needs a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
+    except filelock.Timeout:
+        raise InputError(
+            f"{folder}: another run is using this folder. Wait for it, or choose another --workdir."
+        ) from None
+    _record(folder, run)
+    for place in (folder, folder / "model"):
+        atomic.remove_partial(place)
 
 
 def _record(folder: pathlib.Path, run: dict[str, Any]) -> None:

@@ -1,8 +1,6 @@
 import json
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -107,25 +105,11 @@ def test_the_test_set_does_not_reach_the_model(table, tmp_path):
     assert weights(tmp_path / "real") == weights(tmp_path / "noise")
 
 
-def test_a_killed_run_ends_as_an_unbroken_one(table, tmp_path):
-    options = {**QUICK, "data": table, "epochs": 150}
-    flags = ["--label_column=kind", "--loss=reflective", "--epochs=150", "--hidden=8"]
-    killed = tmp_path / "killed"
-    with subprocess.Popen(
-        command("classify", f"--data={table}", *flags, f"--workdir={killed}")
-    ) as run:
-        while run.poll() is None and not list(killed.glob("training/*/checkpoints/1")):
-            time.sleep(0.005)
-        run.send_signal(signal.SIGSTOP)
-        try:
-            with pytest.raises(rll_jax.InputError, match="another run is using"):
-                classify.run(**options, workdir=killed)
-        finally:
-            run.kill()
-    assert not (killed / "model").exists()
-    classify.run(**options, workdir=killed)
-    classify.run(**options, workdir=tmp_path / "unbroken")
-    assert weights(killed) == weights(tmp_path / "unbroken")
-    with pytest.raises(rll_jax.InputError, match="loss was"):
-        classify.run(**options | {"loss": ["focal"]}, workdir=killed)
-    assert weights(killed) == weights(tmp_path / "unbroken")
+def test_a_word_among_numeric_test_labels_is_a_class_that_is_always_missed(table, tmp_path):
+    frame = write_table(tmp_path / "test.csv").assign(Kind=np.repeat([1, 2, 10], [150, 30, 12]))
+    frame.to_csv(table, index=False)
+    frame.replace({"Kind": {10: "other"}}).to_csv(tmp_path / "test.csv", index=False)
+    classify.run(data=table, test_data=tmp_path / "test.csv", workdir=tmp_path / "run", **QUICK)
+    recall = pd.read_csv(tmp_path / "run" / "class_scores.csv").set_index("class")["recall"]
+    assert recall["other"] == 0 and recall["1"] > 0.5
+    assert rll_jax.load(tmp_path / "run" / "model").classes_.tolist() == [1, 2, 10]

@@ -1,3 +1,6 @@
+import signal
+import weakref
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -6,7 +9,7 @@ import optax
 import pytest
 
 from rll_jax import DivergenceError, InputError
-from rll_jax.training import TrainState, gradient_step, train, workdir
+from rll_jax.training import TrainState, gradient_step, loop, train, workdir
 from rll_jax.training.averaging import average_parameters, averaged
 
 TRUTH = np.float32([2, -1])
@@ -91,10 +94,10 @@ def test_a_runaway_loss_names_its_likely_cause():
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
     fit(1, workdir=tmp_path)
-    for path in (tmp_path / "checkpoints" / "1" / "arrays").rglob("*"):
+    for path in (tmp_path / "checkpoints" / "10" / "arrays").rglob("*"):
         if path.is_file():
             path.write_bytes(path.read_bytes()[:5])
-    with pytest.raises(InputError, match=r"checkpoints.1: this checkpoint is damaged"):
+    with pytest.raises(InputError, match=r"checkpoints.10: this checkpoint is damaged"):
         fit(2, workdir=tmp_path)
 
 
@@ -120,3 +123,55 @@ def test_a_used_workdir_refuses_changes_but_not_more_epochs(tmp_path):
     for settings, data, message in [({"rate": 2}, TRUTH, "rate was 1"), ({}, -TRUTH, "data")]:
         with pytest.raises(InputError, match=message), workdir.claim(tmp_path, settings, data):
             pass
+
+
+def test_ctrl_c_keeps_every_step_and_a_second_one_does_not_wait(tmp_path):
+    def interrupted(times):
+        def some_batches(epoch):
+            for number, batch in enumerate(batches(epoch)):
+                for _ in range(times * ((epoch, number) == (1, 4))):
+                    signal.raise_signal(signal.SIGINT)
+                yield batch
+
+        with pytest.raises(KeyboardInterrupt):
+            fit(3, batches=some_batches, workdir=tmp_path)
+        return [path.name for path in (tmp_path / "checkpoints").iterdir()]
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    assert (interrupted(2), interrupted(1)) == (["10"], ["14"])
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    with pytest.raises(InputError, match="already trained for 2 epochs"):
+        fit(1, workdir=tmp_path)
+    chex.assert_trees_all_equal(fit(3, workdir=tmp_path), fit(3))
+
+
+def test_the_host_makes_batches_while_the_device_works(monkeypatch):
+    def slow(state, batch, key):
+        return state, {"loss": jax.lax.fori_loop(0, 50, lambda _, x: jnp.sin(x @ x), batch).mean()}
+
+    def watched(*arguments):
+        results.append(advance(*arguments))
+        return results[-1]
+
+    def some_batches(epoch):
+        for _ in range(5):
+            busy.append(bool(results) and not results[-1][1]["loss"].is_ready())
+            yield np.ones((256, 256), np.float32)
+
+    results, busy, advance = [], [], loop.advance
+    monkeypatch.setattr(loop, "advance", watched)
+    train(slow, TrainState.create(TRUTH), some_batches, epochs=1, key=jax.random.key(0))
+    assert sum(busy) >= 2
+
+
+def test_an_epoch_streams_and_is_never_held_whole():
+    def many_batches(epoch):
+        for _ in range(500):
+            batch = np.ones((8, 2), np.float32)
+            made.append(weakref.ref(batch))
+            alive.append(sum(reference() is not None for reference in made))
+            yield batch
+
+    made, alive = [], []
+    assert fit(1, batches=many_batches).state.step == 500
+    assert max(alive) <= 110
