@@ -60,7 +60,7 @@ def find_vocabulary(path: Path) -> Path:
     Raises:
         InputError: If there is none.
     """
-    name = re.sub(r"\.(gz|xz|bz2)$", "", path.name)
+    name = re.sub(r"\.(gz|xz|bz2|zip)$", "", path.name)
     names = [f"{name}.vocab", f"{Path(name).stem}.vocab", "vocab.txt"]
     if name.startswith("docword"):
         names.insert(0, name.replace("docword", "vocab", 1))

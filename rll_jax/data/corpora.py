@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from rll_jax.data import (
     sample_corpus,
     tables,
     text_folders,
+    tfds,
     tokens,
 )
 from rll_jax.errors import InputError
@@ -81,9 +83,9 @@ def read_corpus(
     """Reads documents, one for each row, line or file of the source.
 
     Args:
-        source: One of `NAMES`, or the path of a table, a file with a document on each line, a
-            folder or archive of text files, or counts in UCI bag-of-words or LDA-C format. A file
-            is a table if its suffix says so, or if a column or a table's option is given.
+        source: One of `NAMES`, "tfds:NAME", or the path of a table, a file with a document on each
+            line, a folder or archive of text files, or counts in UCI bag-of-words or LDA-C format.
+            A file is a table if its suffix says so, or if a column or a table's option is given.
         text_column: By name or position. None takes the column that holds most of the text.
         time_column: The column of dates, if they are wanted.
         group_column: A column to compare documents by, such as their country.
@@ -103,13 +105,17 @@ def read_corpus(
     encoding = options.get("encoding")
     if source == "sample":
         return _sample(), None
+    if isinstance(source, str) and source.startswith("tfds:"):
+        train, test = tfds.read_tables(source[5:], data_dir=data_dir)
+        corpus, columns = _from_table(train, columns)
+        return corpus, test and _from_table(test, columns)[0]
     if source == "un_debates":
         columns = {"text_column": "text", "time_column": "year"} | columns
     is_named = isinstance(source, str) and source in NAMES
     path = named.locate(str(source), data_dir) if is_named else Path(source).expanduser()
     if not path.exists():
         raise InputError(
-            f"{path} does not exist. Give --data a path, or one of {', '.join(NAMES)}."
+            f"{path} does not exist. Give --data a path, tfds:NAME or one of {', '.join(NAMES)}."
         )
 
     if path.is_dir() or text_folders.is_archive(path):
@@ -163,12 +169,16 @@ def _newsgroups(path: Path) -> tuple[Corpus, Corpus | None]:
 
 
 def _has_table_suffix(path: Path) -> bool:
-    return files.logical_suffix(path) in text_folders.TABLE_SUFFIXES
+    return files.content_suffix(path) in text_folders.TABLE_SUFFIXES
 
 
 def _read_table(path: Path, columns: dict[str, Any], options: dict[str, Any]) -> Corpus:
     expect = [spec for spec in columns.values() if not re.fullmatch(r"[-+]?\d+", str(spec))]
-    table = tables.read_table(path, expect=expect, **options)
+    return _from_table(tables.read_table(path, expect=expect, **options), columns)[0]
+
+
+def _from_table(table: tables.Table, columns: dict[str, Any]) -> tuple[Corpus, dict[str, Any]]:
+    """Returns the documents, and the names of the columns that they came from."""
     names = {flag: table.column(spec, flag=flag) for flag, spec in columns.items()}
     notes = table.notes
     if "text_column" not in names:
@@ -176,13 +186,14 @@ def _read_table(path: Path, columns: dict[str, Any], options: dict[str, Any]) ->
         notes += (f"Took the texts from column {names['text_column']!r} (--text_column).",)
     cells = {flag: table.text(name) for flag, name in names.items()}
     groups = cells.get("group_column")
-    return Corpus(
+    corpus = Corpus(
         cells["text_column"],
         ids=[str(row) for row in table.frame.index],
         times=cells.get("time_column"),
         groups=groups and [tokens.normalize(" ".join(group.split())) for group in groups],
         notes=notes,
     )
+    return corpus, names
 
 
 def _longest_column(table: tables.Table) -> str:
@@ -207,12 +218,14 @@ def _read_lines(path: Path, encoding: str | None) -> Corpus:
                     f"{path} is over the limit of {MAX_LINES:,} lines or "
                     f"{text_folders.MAX_TEXT_BYTES >> 30} GiB. Use a part of it."
                 )
-            texts.append(line)
+            if (number == 1 and line.startswith(_DOCUMENT_MARKS)) or (
+                number <= 20 and line.strip("\0").count("\0") > 10
+            ):
+                raise InputError(f"{path} is not plain text. If it is a table, give --text_column.")
+            texts.append(line.replace("\0", ""))  # Fixed-width exports pad with NULs.
     blank = sum(not text.strip() for text in texts)
     if blank == len(texts):
         raise InputError(f"{path} is empty.")
-    if texts[0].startswith(_DOCUMENT_MARKS) or "".join(texts[:20]).count("\0") > 10:
-        raise InputError(f"{path} is not plain text. If it is a table, give --text_column.")
     notes.append(f"Read each line of {path} as a document; for a table, give --text_column.")
     if blank:
         notes.append(f"Blank lines were kept as empty documents: {blank:,} of {len(texts):,}.")
@@ -230,6 +243,8 @@ def _read_counts(path: Path, vocabulary_file: files.StrPath | None, encoding: st
 def _read_folder(
     path: Path, vocabulary_file: files.StrPath | None, encoding: str | None
 ) -> tuple[Corpus, Corpus | None]:
+    if not path.is_dir() and text_folders.holds(path, bag_of_words.is_named_as_counts):
+        return _read_packed_counts(path, vocabulary_file, encoding)
     found = bag_of_words.find_counts(path) if path.is_dir() else []
     if not found:
         notes: list[str] = []
@@ -244,6 +259,20 @@ def _read_folder(
     word_list = vocabulary_file or bag_of_words.find_vocabulary(found[1])
     test, train = (_read_counts(file, word_list, encoding) for file in found)
     return train, test
+
+
+def _read_packed_counts(
+    path: Path, vocabulary_file: files.StrPath | None, encoding: str | None
+) -> tuple[Corpus, Corpus | None]:
+    def wanted(name: Path) -> bool:
+        return bag_of_words.is_named_as_counts(name) or "vocab" in name.name
+
+    with tempfile.TemporaryDirectory() as folder:
+        text_folders.copy_out(path, wanted, Path(folder))
+        try:
+            return _read_folder(Path(folder), vocabulary_file, encoding)
+        except InputError as error:
+            raise InputError(str(error).replace(folder, str(path))) from None
 
 
 def _from_files(texts: dict[str, str], notes: list[str]) -> tuple[Corpus, Corpus | None]:

@@ -17,6 +17,9 @@ MAX_CATEGORIES = 100
 MAX_MATRIX_BYTES = 16 << 30
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)($|[\W_]))|[a-z]Date")
+# 1927 to 2064, as a spreadsheet counts days.
+_DAY_NUMBERS = (10_000, 60_000)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 Features: TypeAlias = pd.DataFrame | np.ndarray
@@ -272,6 +275,8 @@ def _fit_column(cells: pd.Series, notes: list[str], *, keep: bool) -> tuple[_Col
             return "constant or empty"
         if not keep and _numbers_identify(name, known):
             return "identifiers or row numbers"
+        if not keep and _are_day_numbers(name, known):
+            return "a spreadsheet's dates (rename such a column to use it)"
         return _Column(name, float(np.median(known))), len(values) - len(known)
     codes, categories = _categories(cells)
     counts = pd.Series(np.bincount(codes), categories).groupby(level=0).sum()
@@ -299,6 +304,12 @@ def _numbers_identify(name: str, values: np.ndarray) -> bool:
     if not (is_named or is_dense) or (values % 1).any():
         return False
     return len(pd.unique(values)) >= (0.9 if is_named else 1) * len(values)
+
+
+def _are_day_numbers(name: str, values: np.ndarray) -> bool:
+    """Whether a column holds dates that lost their format when a spreadsheet saved them."""
+    first, last = _DAY_NUMBERS
+    return _DATE_NAME.search(name) is not None and first <= values.min() <= values.max() <= last
 
 
 def _encode(column: _Column, cells: pd.Series, out: np.ndarray, notes: list[str]) -> int:

@@ -7,6 +7,8 @@ import gzip
 import io
 import lzma
 import os
+import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,6 +25,10 @@ MAX_UNPACKED_BYTES = 16 << 30
 _BLOCK_BYTES = 1 << 20
 _PROGRESS_DELAY_SECONDS = 1
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
+# What archivers and publishers put beside the data.
+_BESIDE_DATA = re.compile(r"(^|/)(\.[^./]|__MACOSX|readme|licen[cs]e)|(/|\.names)$", re.IGNORECASE)
+_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+_ZIP_DAMAGE = (*_DAMAGE, ValueError, RuntimeError)  # The last for encryption or a newer format.
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[BinaryIO], Any]] = {
     (b"\x1f\x8b\x08",): gzip.open,
     (b"\xfd7zXZ\x00",): lzma.open,
@@ -47,6 +53,15 @@ def logical_suffix(path: StrPath) -> str:
     return Path(name.stem).suffix if name.suffix in _COMPRESSED_SUFFIXES else name.suffix
 
 
+def content_suffix(path: Path) -> str:
+    """Returns the `logical_suffix` of a file, or of the one file in it if it is such a zip."""
+    if path.suffix.lower() == ".zip":
+        with contextlib.suppress(*_ZIP_DAMAGE), zipfile.ZipFile(path) as archive:
+            if len(names := _data_names(archive)) == 1:
+                return logical_suffix(names[0])
+    return logical_suffix(path)
+
+
 def check_unpacked_size(size: int, *, name: StrPath) -> None:
     """Refuses content of more than `MAX_UNPACKED_BYTES`."""
     if size > MAX_UNPACKED_BYTES:
@@ -61,7 +76,8 @@ def open_binary(path: StrPath) -> Iterator[BinaryIO]:
     """Opens a file for one pass, with a progress bar on a terminal if that takes a while.
 
     Args:
-        path: A plain file, or one compressed with gzip, xz or bzip2, whatever its name.
+        path: A plain file, or one compressed with gzip, xz or bzip2, whatever its name; or a
+            `.zip` of one file.
 
     Yields:
         The unpacked bytes, as a stream that cannot seek.
@@ -78,10 +94,11 @@ def open_binary(path: StrPath) -> Iterator[BinaryIO]:
         if not packed.seekable():
             raise InputError(f"{path} is a pipe, which cannot be read twice. Save it as a file.")
         unpacked = packed
+        if path.suffix.lower() == ".zip":
+            unpacked = stack.enter_context(_unzipped(packed, path))
         for magic, decompressor in _DECOMPRESSORS.items():
-            if packed.peek().startswith(magic):
+            if unpacked is packed and packed.peek().startswith(magic):
                 unpacked = stack.enter_context(decompressor(packed))
-                break
         size = path.stat().st_size
         bar = stack.enter_context(
             tqdm(
@@ -168,12 +185,27 @@ class _CheckedReader(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             count = self._stream.readinto(buffer)
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        except _DAMAGE as error:
             raise InputError(f"{self._path} is damaged or cut off: {error}.") from None
         self._size += count
         check_unpacked_size(self._size, name=self._path)
         self._on_read()
         return count
+
+
+def _data_names(archive: zipfile.ZipFile) -> list[str]:
+    return [name for name in archive.namelist() if not _BESIDE_DATA.search(name)]
+
+
+def _unzipped(packed: BinaryIO, path: Path) -> Any:
+    try:
+        archive = zipfile.ZipFile(packed)
+        if len(names := _data_names(archive)) == 1:
+            return archive.open(names[0])
+    except _ZIP_DAMAGE as error:
+        raise InputError(f"{path} is damaged, cut off or encrypted: {error}.") from None
+    example = f", such as {names[0]}" if names else ""
+    raise InputError(f"{path} holds {len(names):,} files{example}. Unpack it, and name the data.")
 
 
 def _named_codec(encoding: str) -> str:

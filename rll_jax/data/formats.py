@@ -65,7 +65,7 @@ def read_text(
     try:
         with files.open_text(path, encoding=encoding, notes=found) as text:
             first, lines = _peek(_lines(text, path))
-            is_json = files.logical_suffix(path) in (".json", ".jsonl", ".ndjson")
+            is_json = files.content_suffix(path) in (".json", ".jsonl", ".ndjson")
             if is_json or (delimiter is None and re.match(r'\s*\[?\s*\{\s*"', first)):
                 cells = _read_json(lines, path, is_array=first.lstrip().startswith("["))
             else:

@@ -84,7 +84,7 @@ def as_images(array: Any, *, name: files.StrPath = "The array") -> np.ndarray:
 
 def holds_arrays(path: Path) -> bool:
     """Whether a path is one for `read`, as against a table."""
-    if path.is_dir() or files.logical_suffix(path) in {".npz", ".npy", ".bin", *_PICTURE_SUFFIXES}:
+    if path.is_dir() or files.content_suffix(path) in {".npz", ".npy", ".bin", *_PICTURE_SUFFIXES}:
         return True
     with files.open_binary(path) as binary:
         return _is_idx(binary.read(4))
@@ -106,7 +106,7 @@ def read(path: Path, *, image_size: Size | None = None, notes: list[str]) -> Spl
         InputError: The content is damaged, of mixed sizes or over `MAX_IMAGE_BYTES`.
     """
     if not path.is_dir():
-        suffix = files.logical_suffix(path)
+        suffix = files.content_suffix(path)
         if suffix in (".npz", ".npy"):
             return read_numpy(path)
         if suffix in _PICTURE_SUFFIXES:

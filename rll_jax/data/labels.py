@@ -30,7 +30,8 @@ def read(
 
     Returns:
         The labels that are not empty, as integers if that keeps every spelling and else as
-        strings; and which rows they come from, as a mask.
+        strings (or both, for words among test labels that should be integers); and which rows they
+        come from, as a mask.
 
     Raises:
         InputError: The column is empty, or does not look like classes.
@@ -65,10 +66,13 @@ def read(
         notes.append(f"{where}: no training row has the label {layout.preview(unseen)}.")
     words = [label for label in distinct if not _INTEGER.fullmatch(label)]
     if like is not None and like.dtype.kind in "iu" and words:
-        raise InputError(
-            f"{where} has the labels {layout.preview(words, 3)}, but the training labels are whole "
-            "numbers. Correct them, or check --label_column."
-        )
+        if words == distinct:
+            raise InputError(
+                f"{where} has the labels {layout.preview(words, 3)}, but the training labels are "
+                "whole numbers. Correct them, or check --label_column."
+            )
+        mixed = [int(label) if _INTEGER.fullmatch(label) else label for label in classes]
+        return np.array(mixed, object)[codes[present]], present
     as_text = bool(words) or (like is not None and like.dtype.kind not in "iu")
     values = np.array(classes if as_text else [int(label or 0) for label in classes])
     return values[codes[present]], present
@@ -118,9 +122,9 @@ def _respelled(spellings: list[str], known: list[str], *, loosely: bool) -> list
 def _doubts(classes: list[str], where: str) -> list[str]:
     """Points out labels that were kept as classes but may be slips."""
     doubts = []
-    folded = pd.Series([label.casefold() for label in classes])
-    if alike := [classes[i] for i in np.flatnonzero(folded.duplicated(keep=False))]:
-        doubts.append(f"{where}: {layout.preview(alike)} differ in case, and are separate classes.")
+    folded = pd.Series([unicodedata.normalize("NFKC", label).casefold() for label in classes])
+    if alike := [classes[i] for i in np.flatnonzero(folded.str.rstrip(".").duplicated(keep=False))]:
+        doubts.append(f"{where}: {layout.preview(alike)} look alike, but are separate classes.")
     if blanks := [classes[i] for i in np.flatnonzero(folded.isin(numbers.MISSING))]:
         doubts.append(f"{where}: {layout.preview(blanks)} is a class; an empty cell is no label.")
     return doubts

@@ -28,6 +28,6 @@ def numbered(file: TextIO, path: files.StrPath) -> Iterator[tuple[int, str]]:
 
 
 def records(file: TextIO, path: files.StrPath) -> Iterator[tuple[int, str]]:
-    """Yields the numbered lines that are not blank, without spaces or tabs at their ends."""
-    stripped = ((number, line.strip(" \t")) for number, line in numbered(file, path))
+    """Yields the numbered lines that are not blank, without spaces, tabs or NULs at their ends."""
+    stripped = ((number, line.strip(" \t\0")) for number, line in numbered(file, path))
     return ((number, line) for number, line in stripped if line)

@@ -1,8 +1,9 @@
-"""Reads the text files in a folder tree or an archive. Nothing is unpacked to disk."""
+"""Reads the text files in a folder tree or an archive, without unpacking them to disk."""
 
 from __future__ import annotations
 
 import codecs
+import contextlib
 import functools
 import itertools
 import lzma
@@ -29,8 +30,30 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOF
 
 
 def is_archive(path: Path) -> bool:
-    """Tells by its name whether a file is a zip or tar archive."""
-    return files.logical_suffix(path) in _ARCHIVE_SUFFIXES
+    """Tells whether a file is a tar archive or a zip of several files."""
+    return files.content_suffix(path) in _ARCHIVE_SUFFIXES
+
+
+def copy_out(path: Path, wanted: Callable[[Path], bool], folder: Path) -> None:
+    """Copies some of an archive's files to the top of a folder, whatever their paths say.
+
+    Raises:
+        InputError: If the archive is damaged or over a limit.
+    """
+    total = 0
+    with _refusing_damage(path):
+        for position, (name, size, read) in enumerate(_members(path)):
+            _check_total(position, total := total + size, path)
+            base = Path(PurePosixPath(name).name)
+            if wanted(base):
+                with (folder / base).open("xb") as copy:
+                    copy.writelines(iter(functools.partial(read, 1 << 20), b""))
+
+
+def holds(path: Path, wanted: Callable[[Path], bool]) -> bool:
+    """Tells whether such a name is among an archive's first files."""
+    with _refusing_damage(path):
+        return any(wanted(Path(name)) for name, _, _ in itertools.islice(_members(path), 20))
 
 
 def read_texts(path: Path, *, encoding: str | None, notes: list[str]) -> dict[str, str]:
@@ -51,14 +74,14 @@ def read_texts(path: Path, *, encoding: str | None, notes: list[str]) -> dict[st
     skipped: list[str] = []
     misencoded: list[str] = []
     total = 0
-    try:
+    with _refusing_damage(path):
         for position, (name, size, read) in enumerate(_members(path)):
             member = PurePosixPath(tokens.normalize(_printable(name)))
             total += size
             _check_total(position, total, path)
             if any(part.startswith((".", "__MACOSX")) and part != ".." for part in member.parts):
                 continue
-            is_other = files.logical_suffix(name) in TABLE_SUFFIXES + _OTHER_SUFFIXES
+            is_other = files.logical_suffix(name) in (*TABLE_SUFFIXES, *_OTHER_SUFFIXES, ".zip")
             data = b"" if is_other else read(MAX_FILE_BYTES + 1)
             if is_other or _is_binary(data, encoding):
                 skipped.append(str(member))
@@ -71,8 +94,6 @@ def read_texts(path: Path, *, encoding: str | None, notes: list[str]) -> dict[st
             total += max(len(data) - size, 0)
             text = files.decode(data, name=str(member), encoding=encoding, notes=misencoded)
             texts.append((member, text))
-    except (*_DAMAGE, RuntimeError, UnicodeError) as error:  # RuntimeError: an encrypted zip
-        raise InputError(f"Cannot read {path}: {error}.") from None
 
     if not texts:
         found = f", only others such as {min(skipped)}" if skipped else ""
@@ -86,6 +107,14 @@ def read_texts(path: Path, *, encoding: str | None, notes: list[str]) -> dict[st
         others = f" So were {len(misencoded) - 1:,} other files." if misencoded[1:] else ""
         notes.append(min(misencoded) + others)
     return _by_relative_name(texts, path)
+
+
+@contextlib.contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, RuntimeError, UnicodeError) as error:  # RuntimeError: an encrypted zip
+        raise InputError(f"Cannot read {path}: {error}.") from None
 
 
 def _members(path: Path) -> Iterator[_Member]:

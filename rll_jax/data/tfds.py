@@ -1,13 +1,17 @@
-"""Reads image data sets that tensorflow-datasets has prepared, without TensorFlow or a network."""
+"""Reads images and texts that tensorflow-datasets has prepared, without TensorFlow or a network."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
+from tqdm import tqdm
 
-from rll_jax.data import files, images, layout, named
+from rll_jax.data import files, images, layout, named, numbers, tables
 from rll_jax.errors import InputError
 
 
@@ -29,10 +33,53 @@ def read(
     Raises:
         InputError: The data set is not prepared in that format, or holds no images.
     """
+    with _opened(name, data_dir) as (tfds, features, train, test):
+        image = _feature(features, tfds.features.Image, "image")
+        label = label_column or _feature(features, tfds.features.ClassLabel, "label")
+        if image is None or (label is not None and label not in features):
+            raise InputError(
+                f"tfds:{name} has the features {layout.preview(features.keys())}. It needs "
+                "one image, and a label that --label_column can name."
+            )
+        classes = getattr(features[label], "names", None) if label else None
+        options = f"tfds:{name}", image, label, classes, image_size
+        return _split(train, *options), (None if test is None else _split(test, *options))
+
+
+def read_tables(
+    name: str, *, data_dir: files.StrPath | None = None
+) -> tuple[tables.Table, tables.Table | None]:
+    """Reads the same splits as `read`, with a column for each text, number or class label.
+
+    Raises:
+        InputError: The data set is not prepared as ArrayRecord, or holds no text.
+    """
+    with _opened(name, data_dir) as (tfds, features, train, test):
+        tensors = {k: x for k, x in features.items() if isinstance(x, tfds.features.Tensor)}
+        scalars = {key: feature for key, feature in tensors.items() if feature.shape == ()}
+        if not any(np.dtype(feature.np_dtype).kind in "OSU" for feature in scalars.values()):
+            raise InputError(f"tfds:{name} has no text, only {layout.preview(features.keys())}.")
+
+        def table(source: Any) -> tables.Table:
+            numbered = pd.RangeIndex(len(source), name="example")
+            shown = tqdm(numbered, "Reading texts", leave=False, delay=1, disable=None)
+            records = (source[index] for index in shown)
+            rows = [[_cell(record[key], x) for key, x in scalars.items()] for record in records]
+            frame = pd.DataFrame(rows, numbered, list(scalars), numbers.TEXT)
+            return tables.Table(frame, Path(f"tfds:{name}"))
+
+        return table(train), (None if test is None else table(test))
+
+
+@contextlib.contextmanager
+def _opened(name: str, data_dir: files.StrPath | None) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """Yields the library, the data set's features, its training records and any test records."""
+    folder = _prepared_folder(name, data_dir)
     import tensorflow_datasets as tfds  # Slow to import.
 
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    folder = _prepared_folder(name, data_dir)
+    # It would ask Google Cloud Storage about the data set, and has no public switch for that.
+    gcs = tfds.core.utils.gcs_utils
+    was_disabled, gcs._is_gcs_disabled = gcs._is_gcs_disabled, True
     try:
         info = tfds.builder_from_directory(folder).info
         formats = [info.file_format, *info.alternative_file_formats]
@@ -44,25 +91,24 @@ def read(
             download=False,
             builder_kwargs={"file_format": "array_record"},
         )
-        image = _feature(info.features, tfds.features.Image, "image")
-        label = label_column or _feature(info.features, tfds.features.ClassLabel, "label")
-        if image is None or (label is not None and label not in info.features):
-            raise InputError(
-                f"tfds:{name} has the features {layout.preview(info.features.keys())}. It needs "
-                "one image, and a label that --label_column can name."
-            )
-        classes = getattr(info.features[label], "names", None) if label else None
         train, test = (
             next((sources[split] for split in splits if split in sources), None)
             for splits in (("train", *sources), ("test", "validation"))
         )
-        options = f"tfds:{name}", image, label, classes, image_size
-        has_test = test is not None and test is not train
-        return _split(train, *options), (_split(test, *options) if has_test else None)
+        yield tfds, info.features, train, (None if test is train else test)
     except InputError:
         raise
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"{folder} cannot be read by tensorflow-datasets: {error}") from None
+    finally:
+        gcs._is_gcs_disabled = was_disabled
+
+
+def _cell(value: Any, feature: Any) -> str:
+    value = value.item() if isinstance(value, np.ndarray | np.generic) else value
+    if classes := getattr(feature, "names", None):
+        return classes[value] if value >= 0 else ""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _advice(name: str) -> str:

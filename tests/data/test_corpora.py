@@ -158,7 +158,7 @@ def test_refusals(tmp_path):
     with pytest.raises(InputError, match="--time_column needs a table"):
         read_corpus(tmp_path, time_column="year")
     with pytest.raises(InputError, match=r"no plain text files.*posts\.csv"):
-        read_corpus(write_tree(tmp_path / "a.zip", {"posts.csv": b"text\nhello"}))
+        read_corpus(write_tree(tmp_path / "a.zip", {"posts.csv": b"a", "users.csv": b"b"}))
     with pytest.raises(InputError, match="holds word counts"):
         read_corpus(write_tree(tmp_path / "b.zip", {"docword.a.txt": b"1\n1\n1\n1 1 1"}))
 
@@ -223,3 +223,12 @@ def test_pieces_keep_their_parent_date_and_group():
 )
 def test_real_corpora(name, sizes):
     assert [len(part) for part in read_corpus(name)] == sizes
+
+
+def test_padding_with_nuls_is_dropped_but_a_binary_file_is_refused(tmp_path):
+    path = tmp_path / "texts.txt"
+    path.write_bytes(b"cats purr " * 9 + b"\0" * 20 + b"\ndogs bark\0\n")
+    assert corpora.read_corpus(path)[0].texts == ["cats purr " * 9, "dogs bark"]
+    path.write_bytes(b"\x7fELF" + b"code\0" * 20)
+    with pytest.raises(InputError, match="not plain text"):
+        corpora.read_corpus(path)

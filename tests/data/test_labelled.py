@@ -60,12 +60,32 @@ def test_one_number_in_two_spellings_is_one_class(write):
         ([1, 2], ["2.0", "3.0"], [2, 3]),
         (["1", "other"], [1, 1], ["1", "1"]),
         (["007", "true"], [7, "TRUE", "a new class"], ["007", "true", "a new class"]),
+        ([1, 2], ["2.0", "other"], [2, "other"]),
         (["été", "b"], ["e\u0301te\u0301"], ["été"]),
     ],
 )
 def test_test_labels_take_the_training_type_and_spelling(write, train, test, expected):
     like, _ = labelled.read_labelled(write(with_labels(train)))
     assert labelled.read_test(write(with_labels(test), "t.csv"), like).labels.tolist() == expected
+
+
+def test_test_labels_that_are_all_words_against_numbers_are_refused(write):
+    like, _ = labelled.read_labelled(write(with_labels([1, 2])))
+    with pytest.raises(InputError, match=r"'no', 'yes', but the training labels are whole numbers"):
+        labelled.read_test(write(with_labels(["yes", "no"]), "t.csv"), like)
+
+
+@pytest.mark.parametrize("slip", ["Good", "good.", "ｇｏｏｄ"])
+def test_labels_that_look_alike_are_pointed_out(write, slip):
+    train, _ = labelled.read_labelled(write(with_labels(["good", "bad", slip])))
+    assert f"{slip!r}" in train.notes[-1] and "separate classes" in train.notes[-1]
+
+
+def test_a_date_is_no_feature_even_as_a_spreadsheets_day_number(write):
+    rows = "".join(f"{43_831 + 7 * row},{40_000 + 9 * row},{row % 2}\n" for row in range(6))
+    train, _ = labelled.read_labelled(write("Order Date,salary,y\n" + rows))
+    encoder = FeatureEncoder.fit(train.inputs)
+    assert encoder.feature_names == ("salary",) and "'Order Date'" in encoder.notes[0]
 
 
 @pytest.mark.parametrize("labels", [np.arange(50) / 7, ["", ""], ["a" * 300, "b"]])

@@ -1,13 +1,17 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
-from rll_jax.data import labelled
+from rll_jax.data import corpora, labelled
 from rll_jax.errors import InputError
+from rll_jax.experiments import apply, classify, topics
 
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 6, 6, 3), dtype=np.uint8)
+SMALL_CLASSIFIER = {"loss": ["reflective"], "network": "mlp", "hidden": (), "augmentation": 0}
+TEXTS = ["cats purr été", "dogs bark loudly", "cats purr softly", "dogs bark", "cats été purr"]
 
 
 @pytest.fixture(autouse=True)
@@ -19,25 +23,28 @@ def offline(monkeypatch, tmp_path):
         monkeypatch.setattr(name, lambda *args, **kwargs: pytest.fail("Used the network"))
 
 
-def prepare(root, name):
+def prepare(root, name, keys=("image", "label")):
     import tensorflow_datasets as tfds
 
     records = pytest.importorskip("array_record.python.array_record_module")
     folder = root / name / "1.0.0"
     folder.mkdir(parents=True)
-    features = tfds.features.FeaturesDict(
-        {
-            "image": tfds.features.Image(shape=(6, 6, 3)),
-            "label": tfds.features.ClassLabel(names=["cat", "dog"]),
-        }
-    )
+    kinds = {
+        "image": tfds.features.Image(shape=(6, 6, 3)),
+        "label": tfds.features.ClassLabel(names=["cat", "dog"]),
+        "text": tfds.features.Text(),
+        "year": np.int32,
+    }
+    features = tfds.features.FeaturesDict({key: kinds[key] for key in keys})
     splits = []
     for split, rows in {"train": [0, 1, 2], "test": [3, 4]}.items():
         path = folder / f"{name}-{split}.array_record-00000-of-00001"
         writer = records.ArrayRecordWriter(str(path), "group_size:1")
         for row in rows:
             Image.fromarray(PIXELS[row]).save(png := io.BytesIO(), "png")
-            writer.write(features.serialize_example({"image": png.getvalue(), "label": row % 2}))
+            values = png.getvalue(), row % 2, TEXTS[row], 2000 + row
+            example = dict(zip(kinds, values, strict=True))
+            writer.write(features.serialize_example({key: example[key] for key in keys}))
         writer.close()
         splits.append(tfds.core.SplitInfo(split, shard_lengths=[len(rows)], num_bytes=0))
     tfds.folder_dataset.write_metadata(
@@ -54,6 +61,44 @@ def test_a_prepared_data_set_is_read_with_its_class_names(tmp_path, name):
     assert train.labels.tolist() == ["cat", "dog", "cat"] and test.labels.tolist() == ["dog", "cat"]
     with pytest.raises(InputError, match="--label_column"):
         labelled.read_labelled(f"tfds:{name}", data_dir=tmp_path, label_column="breed")
+
+
+def test_texts_come_with_their_dates_and_groups(tmp_path):
+    prepare(tmp_path, "notes", ("text", "year", "label"))
+    columns = {"time_column": "year", "group_column": "label"}
+    train, test = corpora.read_corpus("tfds:notes", data_dir=tmp_path, **columns)
+    assert train.texts + test.texts == TEXTS
+    assert (test.times, test.groups) == (["2003", "2004"], ["dog", "cat"])
+    with pytest.raises(InputError, match="needs one image"):
+        labelled.read_labelled("tfds:notes", data_dir=tmp_path)
+    prepare(tmp_path, "pets")
+    with pytest.raises(InputError, match="has no text"):
+        corpora.read_corpus("tfds:pets", data_dir=tmp_path)
+
+
+def test_the_librarys_own_setting_is_put_back(tmp_path, monkeypatch):
+    import tensorflow_datasets as tfds
+
+    prepare(tmp_path, "pets")
+    # Another true value, so that this test cannot reach Google Cloud Storage either.
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", "the user's")
+    labelled.read_labelled("tfds:pets", data_dir=tmp_path)
+    assert tfds.core.utils.gcs_utils._is_gcs_disabled == "the user's"
+
+
+@pytest.mark.parametrize(
+    ("binary", "keys", "options", "column"),
+    [
+        (classify, ("image", "label"), SMALL_CLASSIFIER, "prediction"),
+        (topics, ("text",), {"model": "lda", "num_topics": [2]}, "topic_1"),
+    ],
+)
+def test_the_binaries_train_on_it_and_apply_to_it(tmp_path, binary, keys, options, column):
+    prepare(tmp_path, "pets", keys)
+    data, run = {"data": "tfds:pets", "data_dir": tmp_path}, tmp_path / "run"
+    binary.run(**data, **options, epochs=1, workdir=run)
+    apply.run(**data, model_dir=run / "model", output=tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")[column].count() >= 2
 
 
 def test_an_unprepared_data_set_says_how_to_prepare_it(tmp_path):

@@ -1,16 +1,19 @@
 """Damaged files give a sound result or an InputError, in bounded memory."""
 
 import contextlib
+import io
 import struct
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rll_jax.data import bag_of_words, dates, embeddings
+from rll_jax.data import bag_of_words, corpora, dates, embeddings, images
 from rll_jax.errors import InputError
+from rll_jax.estimators import storage
 
 fuzz = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 SCRAPS = st.binary(max_size=3) | st.sampled_from(
@@ -67,6 +70,49 @@ def test_embeddings(path, data):
         result = embeddings.read_embeddings(path, ["dog", "cat", "bird"])
         assert len(result.vectors) == 3 and np.isfinite(result.vectors).all()
         assert result.found.any() and not result.vectors[~result.found].any()
+
+
+@fuzz
+@given(data=damaged(struct.pack(">4B3I", 0, 0, 8, 3, 2, 2, 3) + bytes(range(12))))
+def test_idx(path, data):
+    path.write_bytes(data)
+    with refused_or_read_within(16):
+        array = images.read_idx(path)
+        assert 4 + 4 * array.ndim + array.nbytes == len(data)
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.txt"), text, zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+@fuzz
+@given(data=damaged(zipped(a="cats\ndogs\n"), zipped(a="cats", b="dogs")))
+def test_zips(path, data):
+    path.with_suffix(".zip").write_bytes(data)
+    with refused_or_read_within(16):
+        assert set(corpora.read_corpus(path.with_suffix(".zip"))[0].texts) <= {"cats", "dogs", ""}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    storage.write(folder, "toy", {"rate": 0.5, "words": ["été"]}, {"weights": np.arange(3.0)})
+    return {path: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+@fuzz
+@given(data=st.data())
+def test_saved_models(saved, data):
+    target = data.draw(st.sampled_from(list(saved)))
+    for path, content in saved.items():
+        path.write_bytes(data.draw(damaged(content)) if path == target else content)
+    with refused_or_read_within(16):
+        kind, config, arrays = storage.read(target.parent)
+        assert (kind, config) == ("toy", {"rate": 0.5, "words": ["été"]})
+        assert arrays["weights"].tolist() == [0, 1, 2]
 
 
 @fuzz
