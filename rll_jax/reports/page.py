@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ def write(
 ) -> Path:
     """Writes each table as CSV, then report.html, each atomically.
 
+    Tables that only the folder's earlier report had are removed.
+
     Args:
         folder: Where to write; it is created if need be.
         template: The name of a file in `templates`.
@@ -34,6 +37,9 @@ def write(
     path = Path(folder) / "report.html"
     for name, columns in tables.items():
         spreadsheet.write_csv(path.with_name(name), columns)
+    earlier = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    for name in set(re.findall(r'<a href="(\w+\.csv)"', earlier)) - tables.keys():
+        path.with_name(name).unlink(missing_ok=True)
     # A badly encoded file name holds lone surrogates, which UTF-8 cannot.
     atomic.write_text(path, html.encode(errors="replace").decode())
     return path

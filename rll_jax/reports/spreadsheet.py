@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from rll_jax import atomic
@@ -25,6 +26,7 @@ _HARMLESS = re.compile(r" *[+-]((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)? *")
 def write_csv(path: str | os.PathLike[str], columns: Columns) -> None:
     """Writes a table atomically, as comma-separated UTF-8.
 
+    A table that goes beyond ASCII starts with a byte-order mark, or Excel would misread it.
     A cell or header that a spreadsheet would run as a formula gets a leading apostrophe.
     Numbers, and text such as "-1" that is one, are left alone. None and NaN become empty cells.
 
@@ -43,8 +45,11 @@ def write_csv(path: str | os.PathLike[str], columns: Columns) -> None:
     table = pa.Table.from_arrays(arrays, names)
     header = io.StringIO()
     csv.writer(header).writerow(names)
+    texts = [pa.array(names, pa.string()), *(x for x in arrays if pa.types.is_large_string(x.type))]
+    is_ascii = all(pc.all(pc.string_is_ascii(x), min_count=0).as_py() for x in texts)
     with atomic.replacing(path) as temporary, temporary.open("wb") as file:
-        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+        line = header.getvalue().removesuffix("\r\n") + "\n"
+        file.write(line.encode("ascii" if is_ascii else "utf-8-sig"))
         # Arrow formats a corpus's millions of proportions far faster than the csv module.
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 

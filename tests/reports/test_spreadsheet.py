@@ -9,7 +9,7 @@ from rll_jax.reports.spreadsheet import write_csv
 
 def round_trip(folder, columns):
     write_csv(folder / "table.csv", columns)
-    with (folder / "table.csv").open(encoding="utf-8", newline="") as file:
+    with (folder / "table.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file))
 
 
@@ -37,6 +37,14 @@ def test_numbers_stay_numbers_and_missing_values_are_empty(tmp_path):
         ["-1", "-0.1", "-inf", "True", "'=x"],
         [str(2**70), "", "", "False", ""],
     ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "marked"), [({"a": ["x", None]}, False), ({"a": ["été"]}, True), ({"é": [1]}, True)]
+)
+def test_only_a_table_beyond_ascii_has_the_mark_that_excel_needs(tmp_path, columns, marked):
+    write_csv(tmp_path / "table.csv", columns)
+    assert (tmp_path / "table.csv").read_bytes().startswith(b"\xef\xbb\xbf") == marked
 
 
 def test_a_lone_empty_cell_keeps_its_row(tmp_path):
