@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from tqdm import tqdm
 
 from rll_jax.data import tokens
 from rll_jax.errors import InputError
@@ -240,7 +241,8 @@ def _encode(
     if isinstance(tokenizer, str):
         # Equal to tokenizing the whole text, since no named tokenizer looks across white space.
         in_text = _ColumnCache(_NAMED_TOKENIZERS[tokenizer], find_in_text)
-    for row, document in enumerate(documents):
+    shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
+    for row, document in enumerate(shown):
         if isinstance(document, str):
             if isinstance(tokenizer, str):
                 yield in_text.columns(document.split())
