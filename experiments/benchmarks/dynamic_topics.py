@@ -1,12 +1,9 @@
-"""The dynamic ETM on the UN General Debates, beside static models and other programs."""
+"""The dynamic ETM's speed on the UN General Debates: beside TopMost's, and by number of periods."""
 
-import functools
-import importlib
 import importlib.util
 import itertools
 import pathlib
 import runpy
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +12,6 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from rll_jax import TopicModel
 from rll_jax.data import periods as periods_lib
 from rll_jax.errors import InputError
 from rll_jax.estimators.topics.dynamic_etm import DynamicETMRecipe
@@ -24,18 +20,9 @@ from rll_jax.training import loop
 
 from .. import cli
 from ..tables import cells
-from . import topics_peers
-from .topics import in_new_process
+from . import topic_splits
+from .topics import TOPICS
 
-TOPICS = 50
-_COLUMNS = {
-    "perplexity": 0,
-    "coherence": 3,
-    "diversity": 2,
-    "quality": 3,
-    "seconds": 0,
-    "gigabytes": 2,
-}
 _TOPMOST_SIZES = {
     "embedding_size": 300,
     "hidden_sizes": (800, 800),
@@ -45,74 +32,21 @@ _TOPMOST_SIZES = {
 _TOPMOST_BATCH = 200
 
 
-def run(
-    *,
-    yardstick: str | None = None,
-    part: str = "scores",
-    rows: Sequence[str] = ("dynamic_etm", "etm", "tomotopy"),
-    seeds: int = 1,
-    validation: bool = False,
-    workdir: str = "runs/dynamic_topics_benchmark",
-) -> None:
-    """Prints one of three tables. The same command resumes.
+def run(*, parts: Sequence[str] = ("topmost", "periods"), data_dir: str | None = None) -> None:
+    """Prints each part's table.
 
     Args:
-        yardstick: A folder with the modules `corpora` and `scores`; see docs/topics.md.
-        part: "scores" (whole fits, each in a new process, with set-up and compiling counted),
-            "topmost" (documents per second) or "periods" (seconds per epoch, 46 and 460 periods).
-        rows: The programs to score: any of `TopicModel`'s models, and tomotopy.
-        seeds: How many seeds each score is a mean of.
-        validation: Score the validation split, which is the one to choose settings on.
-        workdir: Where scores are kept.
+        parts: "topmost" (documents per second) and "periods" (seconds per epoch at 46 and 460).
+        data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
     """
-    if yardstick is None or not pathlib.Path(yardstick, "scores.py").is_file():
-        raise InputError("--yardstick must name a folder with corpora.py and scores.py.")
-    if part not in ("scores", "topmost", "periods"):
-        raise InputError(f"--part must be scores, topmost or periods, not {part!r}.")
-    sys.path.insert(0, yardstick)
-    corpora, scores = map(importlib.import_module, ["corpora", "scores"])
-    split = corpora.un_debates(validation=validation)
-    counts, periods = split.train, split.train_years - split.train_years.min()
-
-    def measure(row: str, seed: int) -> dict[str, float]:
-        topics, costs = in_new_process(_timed_fit, row, counts, split.train_years, seed)
-        return scores.score(topics, split) | costs
-
-    if part == "scores":
-        table = []
-        for row in rows:
-            settings = [{"row": row, "seed": seed} for seed in range(seeds)]
-            runs = [
-                cells.cell(workdir, functools.partial(measure, **x), **x, validation=validation)
-                for x in settings
-            ]
-            table.append(
-                [row, *(cells.spread((r[x] for r in runs), n) for x, n in _COLUMNS.items())]
-            )
-        print(cells.markdown(["Program", *map(str.capitalize, _COLUMNS)], table))
-    else:
-        print((_against_topmost if part == "topmost" else _by_periods)(counts, periods))
-    print(f"\nHardware: {cells.hardware()}.")
-
-
-def _timed_fit(
-    row: str, counts: sparse.csr_matrix, years: np.ndarray, seed: int
-) -> tuple[np.ndarray, dict[str, float]]:
-    peer = topics_peers.tomotopy_lda() if row == "tomotopy" else None
-    start = time.perf_counter()
-    if peer:
-        topics = peer(counts, TOPICS, seed)
-    else:
-        model = TopicModel(row, num_topics=TOPICS, random_state=seed, progress=False)
-        topics = model.fit(counts, times=years).topic_word_
-    seconds = time.perf_counter() - start
-    return topics, {"seconds": seconds, "gigabytes": _peak_kilobytes() * 1024 / 1e9}
-
-
-def _peak_kilobytes() -> int:
-    """This process's own peak on Linux; `getrusage` would include its parent's."""
-    status = pathlib.Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0])
+    measures = {"topmost": _against_topmost, "periods": _by_periods}
+    if unknown := set(parts) - measures.keys():
+        raise InputError(f"--parts takes topmost and periods, not {min(unknown)!r}.")
+    words = topic_splits.CORPORA["un_debates"]
+    split = topic_splits.load("un_debates", words, validation=False, data_dir=data_dir)
+    for part in parts:
+        print(measures[part](split.train, split.train_periods), end="\n\n", flush=True)
+    print(f"Hardware: {cells.hardware()}.")
 
 
 def _against_topmost(counts: sparse.csr_matrix, periods: np.ndarray) -> str:

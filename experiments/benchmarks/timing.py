@@ -1,5 +1,9 @@
-"""Timing several programs so that a busy machine slows them all alike."""
+"""Measuring programs' time and memory."""
 
+import concurrent.futures
+import multiprocessing
+import os
+import pathlib
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +15,10 @@ import numpy as np
 def interleaved(
     programs: Mapping[str, Callable[[], Any]], *, rounds: int, calls: int
 ) -> dict[str, np.ndarray]:
-    """Milliseconds per call in each round, after a warm-up. The programs take turns."""
+    """Milliseconds per call in each round, after a warm-up. 
+
+    The programs take turns, so that a busy machine slows them all alike.
+    """
     times: dict[str, list[float]] = {name: [] for name in programs}
     for _ in range(1 + rounds):
         for name, program in programs.items():
@@ -23,6 +30,21 @@ def interleaved(
             jax.block_until_ready(result)
             times[name].append((time.perf_counter() - start) * 1000 / calls)
     return {name: np.array(values[1:]) for name, values in times.items()}
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function where nothing has been compiled or allocated yet."""
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gigabytes() -> float:
+    """This process's peak memory on Linux, else NaN. `getrusage` would include its parent's."""
+    status = pathlib.Path("/proc/self/status")
+    if not status.exists():
+        return np.nan
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def median_and_range(values: np.ndarray, digits: int = 2) -> str:

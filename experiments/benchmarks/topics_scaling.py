@@ -1,8 +1,6 @@
 """What topic models cost: RAE beside IWAE, ten times the documents, and a million of them."""
 
 import functools
-import resource
-import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,7 +19,6 @@ from rll_jax.training import loop
 from .. import cli
 from ..tables import cells
 from . import timing
-from .topics import in_new_process
 
 
 def run(
@@ -114,19 +111,18 @@ def _documents(model: str) -> dict[str, str]:
 
 
 def _million(model: str) -> dict[str, str]:
-    return in_new_process(_fit_million, model)
+    return timing.in_new_process(_fit_million, model)
 
 
 def _fit_million(model: str) -> dict[str, str]:
     counts = paragraphs(1_000_000, 50_000)
     start = time.process_time()
     rll_jax.TopicModel(model, epochs=1, progress=False).fit(counts)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "Model": model,
         "Entries": f"{counts.nnz:,}",
         "CPU seconds": f"{time.process_time() - start:.0f}",
-        "Peak memory, GB": f"{peak * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f}",
+        "Peak memory, GB": f"{timing.peak_gigabytes():.2f}",
     }
 
 
