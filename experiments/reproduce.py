@@ -20,6 +20,7 @@ TABLES = (
     "vocabulary",
     "collapse",
     "un_debates",
+    "images",
 )
 
 
@@ -39,7 +40,7 @@ def run(
     Args:
         table: The table's name; docs/binaries.md lists them.
         workdir: Where measurements and the table go; runs/TABLE by default.
-        seeds: How many seeds each figure is a mean of; 3 by default.
+        seeds: How many seeds each figure is a mean of; 3 by default, and 1 for images.
         epochs: Overrides the table's training length.
         rows: Only these rows of the table.
         levels: Only these of the imbalanced MNIST sets, from 1 to 10.

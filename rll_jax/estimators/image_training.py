@@ -130,7 +130,9 @@ def make_step(
 ) -> tuple[training.Step, optax.GradientTransformation]:
     """A model's step and its optimiser: AdamW at a constant rate, with averaged parameters."""
     schedule = optax.linear_schedule(learning_rate / _WARMUP_STEPS, learning_rate, _WARMUP_STEPS)
-    adam = optax.adamw(schedule, b2=0.99, weight_decay=weight_decay)
+    # A loss in nats has a far longer gradient, so every batch pulls equally hard and none derails.
+    clip = optax.clip_by_global_norm(1.0)
+    adam = optax.chain(clip, optax.adamw(schedule, b2=0.99, weight_decay=weight_decay))
     if not isinstance(model, SVAE):
         optimizer = optax.chain(adam, averaging.average_parameters())
         return training.gradient_step(model.objective, optimizer), optimizer

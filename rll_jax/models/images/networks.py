@@ -31,9 +31,9 @@ class Architecture:
 
     image_shape: tuple[int, ...]
     latent_size: int = 32
-    hidden_size: int = 192
-    blocks: tuple[int, ...] = (1, 2)
-    embedding_size: int = 192
+    hidden_size: int = 128
+    blocks: tuple[int, ...] = (2, 3)
+    embedding_size: int = 128
     channels: tuple[int, ...] = ()
     dtype: str = "float32"
 
