@@ -47,7 +47,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         floor: Added to each probability inside the reflective term. By default just enough to
             bound the loss; 0 is the published formula.
         balanced_sampling: Whether batches hold all classes equally often. By default they do,
-            except with the three losses that use the class counts themselves.
+            except with the logit-adjusted and class-balanced losses, which rebalance themselves.
         prior_correction: Predictions are divided by the class prior to this power. By default 0
             without balanced sampling; with it, up to 0.5 (tables: 0.25) while a class is tiny.
         prior: Where that prior comes from: "counts" of the training labels, or "reflective", the

@@ -111,7 +111,7 @@ class Recipe:
             raise InputError("The CNN and augmentation need images, and this data is a table.")
 
         # The other losses correct for the class counts themselves.
-        rebalance = chosen["loss"] not in classification.LOSSES_WITH_COUNTS
+        rebalance = chosen["loss"] not in classification.REBALANCING_LOSSES
         balanced = default("balanced_sampling", rebalance)
         # Even balanced batches favour the classes with more distinct examples, until all have many.
         scarcity = 100 / (100 + counts.min())

@@ -15,10 +15,12 @@ from rll_jax.losses.reflective import Form, ignores_input
 from rll_jax.models import augmentation
 
 LOSSES = ("reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal", "ldam")
-LOSSES_WITH_COUNTS = ("logit_adjusted", "class_balanced", "ldam")
+# LDAM's margins hardly move the boundary between overlapping classes, so it is not among these.
+REBALANCING_LOSSES = ("logit_adjusted", "class_balanced")
 
-# LDAM's authors take a margin of 0.5 from cosines and scale them by 30; these are plain logits.
-_LDAM_MARGIN = 15.0
+# LDAM's authors take 0.5 from cosines that they scale by 30. These logits are plain and may be
+# penalised, so they could not grow to meet a margin of 15.
+_LDAM_MARGIN = 5.0
 
 
 class Batch(NamedTuple):
