@@ -1,6 +1,7 @@
 import json
 import pathlib
 
+import matplotlib
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ NOTEBOOKS = pathlib.Path(__file__).parent.parent / "notebooks"
 
 
 def execute(name):
+    matplotlib.use("agg")
     namespace = {"__name__": __name__}
     for cell in json.loads((NOTEBOOKS / name).read_text(encoding="utf-8"))["cells"]:
         if cell["cell_type"] == "code":
@@ -23,3 +25,22 @@ def test_the_losses_notebook_trains_its_three_models():
     own, strangers = found["sequences"][0.5]
     assert own > -0.1
     assert strangers < -5
+
+
+def test_the_default_recipe_wins_in_the_imbalance_notebook():
+    accuracy = execute("imbalanced_mnist.ipynb")["accuracy"]
+    assert accuracy["default recipe"] > max(0.85, accuracy["cross-entropy"])
+
+
+def test_the_topics_notebook_scores_both_objectives_and_fits_etm():
+    found = execute("topics.ipynb")
+    uniform = len(found["etm"].vocabulary_)
+    assert all(scores["perplexity"] < 0.8 * uniform for scores in found["scores"].values())
+    np.testing.assert_allclose(found["proportions"].sum(1), 1, rtol=1e-4)
+
+
+def test_the_debates_notebook_finds_words_that_rise_and_fall():
+    found = execute("un_debates.ipynb")
+    first, last = found["probabilities"][[0, -1]]
+    assert last[0] > 2 * first[0]
+    assert last[2] < first[2] / 2
