@@ -37,8 +37,11 @@ class PeriodPacker:
     def __init__(self, counts: sparse.csr_matrix, periods: np.ndarray, batch_size: int) -> None:
         self._counts, self._periods = counts, periods
         self._rows = packing.rows_needed(counts)
+        # A period of long documents gets more batches, or all others would be padded to its shape.
+        weights = self._rows * len(periods) / max(self._rows.sum(), 1)
         sizes = np.bincount(periods)
-        self._splits = -(-sizes // batch_size)
+        needed = np.ceil(np.maximum(sizes, np.bincount(periods, weights)) / batch_size - 1e-9)
+        self._splits = np.minimum(needed.astype(int), sizes)
         self.num_batches = int(self._splits.sum())
         # A deal gives each batch one document of every run, so none exceeds the runs' longest.
         longest = [self._rows[runs[:, 0]] for runs in self._runs(np.arange(len(periods)))]

@@ -57,9 +57,8 @@ def by_matmul(images: jax.Array, kernel: jax.Array) -> jax.Array:
     # With 2 x 2 pixels folded into the channels, a tile is made of contiguous slices.
     folded = images[:, : 2 * rows, : 2 * columns].reshape(batch, rows, 2, columns, 2, channels)
     folded = folded.swapaxes(2, 3).reshape(batch, rows, columns, 4 * channels)
-    tiles = jnp.concatenate(
-        [folded[:, i : i + height, j : j + width] for i in range(blocks) for j in range(blocks)], -1
-    )
+    strips = jnp.concatenate([folded[:, :, j : j + width] for j in range(blocks)], -1)
+    tiles = jnp.stack([strips[:, i : i + height] for i in range(blocks)], 3)
     shifted = jnp.concatenate(
         [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i, j in _CORNERS], -1
     )
