@@ -44,3 +44,11 @@ def test_the_debates_notebook_finds_words_that_rise_and_fall():
     first, last = found["probabilities"][[0, -1]]
     assert last[0] > 2 * first[0]
     assert last[2] < first[2] / 2
+
+
+def test_the_lima_notebook_beats_independent_pixels():
+    found = execute("lima.ipynb")
+    ink, test = found["train"].mean(0).clip(1e-4, 1), found["test"]
+    independent = (test * np.log(ink) + (1 - test) * np.log1p(-ink)).sum((1, 2, 3)).mean()
+    assert min(scores.mean() for scores in found["scores"].values()) > independent + 0.5
+    np.testing.assert_allclose(found["claims"].sum(1), 1, rtol=1e-5)

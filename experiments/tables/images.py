@@ -11,6 +11,7 @@ import numpy as np
 import rll_jax
 from rll_jax.data import labelled
 from rll_jax.errors import InputError
+from rll_jax.estimators import storage
 from rll_jax.evaluation import importance
 
 from . import cells
@@ -32,12 +33,14 @@ class Plan(NamedTuple):
         settings: What all rows share. Of the epochs, the first `elbo_epochs` are pretraining in
             the row that has it.
         kvae: The smaller networks that keep three VAEs to the size of one.
+        short_rows: The rows that get a quarter of the epochs, unless `epochs` is given.
         test_images: How many of the first test images are scored.
         samples: Importance samples for each.
     """
 
     settings: dict[str, Any]
     kvae: dict[str, int]
+    short_rows: tuple[str, ...]
     test_images: int
     samples: int
 
@@ -50,6 +53,7 @@ PLANS = {
         | {"objective": "iwae", "epochs": 68, "elbo_epochs": 60, "kl_warmup_epochs": 2.0}
         | {"batch_size": 256, "learning_rate": 0.003},
         kvae={"hidden_size": 64, "embedding_size": 80},
+        short_rows=("svae", "kvae"),
         test_images=10_000,
         samples=1000,
     ),
@@ -59,6 +63,7 @@ PLANS = {
         | {"objective": "vae", "epochs": 4, "elbo_epochs": 2, "kl_warmup_epochs": 0.0}
         | {"batch_size": 128, "learning_rate": 0.002},
         kvae={"hidden_size": 48, "embedding_size": 32},
+        short_rows=(),
         test_images=2000,
         samples=100,
     ),
@@ -96,13 +101,15 @@ def run(
 
 
 def settings_for(data: str, row: str, epochs: int | None = None) -> dict[str, Any]:
-    """A row's arguments for `ImageModel`. Every row makes as many passes over the data."""
+    """A row's arguments for `ImageModel`. A given `epochs` counts any pretraining."""
     plan = PLANS[data]
     settings = (
         plan.settings | {"model": row.partition("_")[0]} | (plan.kvae if row == "kvae" else {})
     )
     if row != "vae":
         settings["num_components"] = 10 if row == "svae" else 3
+    if epochs is None and row in plan.short_rows:
+        epochs = settings["epochs"] // 4
     if epochs is not None:
         first = settings["elbo_epochs"] * epochs // settings["epochs"]
         settings |= {"epochs": epochs, "elbo_epochs": first}
@@ -116,7 +123,7 @@ def _measure(
     workdir: pathlib.Path, data_dir: str | None, data: str, row: str, epochs: int | None, seed: int
 ) -> dict[str, Any]:
     plan, settings = PLANS[data], settings_for(data, row, epochs)
-    length = epochs or plan.settings["epochs"]
+    length = settings["epochs"] + settings.get("pretraining_epochs", 0)
     folder, vae_folder = (workdir / f"{data}-{name}-{length}-{seed}" for name in (row, "vae"))
 
     def measure() -> dict[str, Any]:
@@ -140,26 +147,40 @@ def _measure(
         }
 
     scoring = {"test_images": plan.test_images, "samples": plan.samples}
-    return cells.cell(workdir, measure, data=data, seed=seed, **scoring, **settings)
+    result = cells.cell(workdir, measure, data=data, seed=seed, **scoring, **settings)
+    return result | {"history": storage.read(folder / "model").config["history"]}
 
 
 def _format(data: str, runs: dict[str, list[dict[str, Any]]]) -> str:
     scores = {row: np.array([one["scores"] for one in some]) for row, some in runs.items()}
+    # Rows of unequal length compare only at an epoch that all reached under one objective.
+    lengths = {len(some[0]["history"]) for some in runs.values()}
+    shared = PLANS[data].settings
+    common = min(lengths) * shared["elbo_epochs"] // shared["epochs"]
     lines = []
     for row, some in runs.items():
-        nats = scores[row].mean(1)
-        bits = (importance.bits_per_dimension(x, some[0]["shape"]) for x in nats)
-        gain = ""
+        nats, gain = scores[row].mean(1), ""
         if row != "vae" and "vae" in runs:
             gaps = (scores[row] - scores["vae"]).mean(0)
             gain = f"{gaps.mean():+.2f} ({gaps.std(ddof=1) / len(gaps) ** 0.5:.2f})"
+        bits = (importance.bits_per_dimension(x, some[0]["shape"]) for x in nats)
         minutes = cells.spread(one["minutes"] for one in some)
-        minutes += " after pretraining" * some[0]["shared"]
-        measured = [cells.spread(nats, 2), gain, cells.spread(bits, 3), minutes]
-        lines.append([ROWS[row][0], f"{some[0]['parameters']:,}", *measured, ROWS[row][1][data]])
+        line = {
+            "Model": ROWS[row][0],
+            "Parameters": f"{some[0]['parameters']:,}",
+            "Epochs": len(some[0]["history"]),
+            "CPU minutes": minutes + " after pretraining" * some[0]["shared"],
+            "Nats": cells.spread(nats, 2),
+            "Printed": ROWS[row][1][data],
+            "Over the VAE (standard error)": gain,
+            "Bits per dimension": cells.spread(bits, 3),
+        }
+        if len(lengths) > 1:
+            early = (-one["history"][common - 1]["validation_loss"] for one in some)
+            line[f"Validation at epoch {common}"] = cells.spread(early, 2)
+        lines.append(line)
     seeds, images = next(iter(scores.values())).shape
-    header = ["Model", "Parameters", "Nats", "Over the VAE (standard error)", "Bits per dimension"]
     return (
         f"{data}: {images:,} test images, {PLANS[data].samples:,} importance samples, "
-        f"{seeds} seed(s).\n\n{cells.markdown([*header, 'CPU minutes to train', 'Printed'], lines)}"
+        f"{seeds} seed(s).\n\n{cells.markdown(list(lines[0]), (list(x.values()) for x in lines))}"
     )
