@@ -33,14 +33,14 @@ class Plan(NamedTuple):
         settings: What all rows share. Of the epochs, the first `elbo_epochs` are pretraining in
             the row that has it.
         kvae: The smaller networks that keep three VAEs to the size of one.
-        short_rows: The rows that get a quarter of the epochs, unless `epochs` is given.
+        short_rows: The epochs of rows that get fewer, unless `epochs` is given.
         test_images: How many of the first test images are scored.
         samples: Importance samples for each.
     """
 
     settings: dict[str, Any]
     kvae: dict[str, int]
-    short_rows: tuple[str, ...]
+    short_rows: dict[str, int]
     test_images: int
     samples: int
 
@@ -53,18 +53,18 @@ PLANS = {
         | {"objective": "iwae", "epochs": 68, "elbo_epochs": 60, "kl_warmup_epochs": 2.0}
         | {"batch_size": 256, "learning_rate": 0.003},
         kvae={"hidden_size": 64, "embedding_size": 80},
-        short_rows=("svae", "kvae"),
+        short_rows={"lima": 26, "svae": 8, "kvae": 8},
         test_images=10_000,
         samples=1000,
     ),
     "cifar10": Plan(
         _SHARED
         | {"likelihood": "logistic", "latent_size": 64, "embedding_size": 96, "blocks": (1, 1)}
-        | {"objective": "vae", "epochs": 4, "elbo_epochs": 2, "kl_warmup_epochs": 0.0}
+        | {"objective": "vae", "epochs": 2, "elbo_epochs": 1, "kl_warmup_epochs": 0.0}
         | {"batch_size": 128, "learning_rate": 0.002},
         kvae={"hidden_size": 48, "embedding_size": 32},
-        short_rows=(),
-        test_images=2000,
+        short_rows={},
+        test_images=1000,
         samples=100,
     ),
 }
@@ -108,9 +108,7 @@ def settings_for(data: str, row: str, epochs: int | None = None) -> dict[str, An
     )
     if row != "vae":
         settings["num_components"] = 10 if row == "svae" else 3
-    if epochs is None and row in plan.short_rows:
-        epochs = settings["epochs"] // 4
-    if epochs is not None:
+    if epochs := epochs or plan.short_rows.get(row):
         first = settings["elbo_epochs"] * epochs // settings["epochs"]
         settings |= {"epochs": epochs, "elbo_epochs": first}
     if row == "lima_pretrained":
