@@ -1,0 +1,86 @@
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from rll_jax.models.images import strided
+from rll_jax.models.images.likelihoods import LIKELIHOODS
+
+LEVELS = np.float32(np.arange(256) / 255)[:, None, None]
+# Locations and log scales: ordinary, far outside the range, far too sharp, and very wide.
+CASES = np.float32([[0.3, 0.01, -2, 3, 0.5, 0.5], [-3, -4, -3, 0, -50, 6]])[:, None]
+
+
+def log_prob(name, outputs, x):
+    return np.float64(jax.jit(LIKELIHOODS[name].log_prob)(outputs, x))
+
+
+def test_the_bernoulli_sums_to_one_and_is_the_textbook_one():
+    logits = np.float32([[[-1e4, -20, -1, 0, 3, 1e4]]])
+    both = log_prob("bernoulli", logits, np.float32([[[0]], [[1]]]))
+    np.testing.assert_allclose(np.exp(both).sum(0), 1, atol=1e-6)
+    np.testing.assert_allclose(both[1], special.log_expit(logits[0]), atol=1e-6)
+
+
+def test_the_discretised_logistic_sums_to_one_and_matches_its_cdf():
+    chances = np.exp(log_prob("logistic", CASES, LEVELS))[:, 0]
+    np.testing.assert_allclose(chances.sum(0), 1, atol=1e-4)
+    edges = np.r_[-np.inf, (np.arange(255) + 0.5) / 255, np.inf][:, None]
+    wanted = np.diff(stats.logistic.cdf(edges, CASES[0], np.exp(CASES[1].clip(-7))), axis=0)
+    np.testing.assert_allclose(chances, wanted, atol=1e-5)
+
+
+def test_the_gaussian_integrates_to_one():
+    grid = np.linspace(-6, 12, 90_001, dtype=np.float32)
+    density = np.exp(log_prob("gaussian", CASES[..., :5], grid[:, None, None]))[:, 0]
+    np.testing.assert_allclose(np.trapezoid(density, grid, axis=0), 1, atol=1e-3)
+    np.testing.assert_allclose(density[:, 0], stats.norm.pdf(grid, 0.3, np.exp(-3)), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_gradients_are_right_and_stay_finite_in_the_tails(name):
+    outputs = CASES[: LIKELIHOODS[name].parameters]
+    x = LEVELS[[0, 255] if name == "bernoulli" else [0, 100, 255]]
+    gradient = jax.jit(jax.grad(lambda o: LIKELIHOODS[name].log_prob(o, x).sum()))
+    assert np.isfinite(gradient(100 * outputs.clip(max=0.8))).all()
+    nudge = np.float32(1e-2 * (np.arange(len(outputs)) == len(outputs) - 1))[:, None, None]
+    slope = (log_prob(name, outputs + nudge, x) - log_prob(name, outputs - nudge, x)).sum(0) / 2e-2
+    np.testing.assert_allclose(gradient(outputs)[-1], slope, rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "logistic"])
+def test_draws_follow_the_distribution(name):
+    outputs = np.tile(np.float32([[[0.1]], [[-2]]]), 20_000)
+    draws = np.asarray(jax.jit(LIKELIHOODS[name].sample)(jax.random.key(0), outputs))[0]
+    if name == "gaussian":
+        assert stats.kstest(draws, stats.norm(0.1, np.exp(-2)).cdf).statistic < 0.015
+    else:
+        found = np.bincount(np.rint(255 * draws).astype(int), minlength=256) / len(draws)
+        wanted = np.exp(log_prob(name, outputs[..., :1], LEVELS)).ravel()
+        np.testing.assert_allclose(found.cumsum(), wanted.cumsum(), atol=0.015)
+
+
+@pytest.mark.parametrize(
+    ("ours", "plain", "theirs"),
+    [
+        (strided.Halve(3), strided.halve_by_convolution, nn.Conv(3, (4, 4), 2)),
+        (strided.Double(3), strided.double_by_convolution, nn.ConvTranspose(3, (4, 4), (2, 2))),
+    ],
+)
+def test_both_lowerings_are_flaxs_convolution(ours, plain, theirs, monkeypatch):
+    rng = np.random.default_rng(0)
+    maps, kernel, bias = (rng.normal(size=s).astype("f") for s in [(2, 5, 6, 2), (4, 4, 2, 3), 3])
+
+    def results(module):
+        def both(params, maps):
+            out, pull = jax.vjp(module.apply, params, maps)
+            return out, pull(out)
+
+        return jax.tree.leaves(jax.jit(both)({"params": {"kernel": kernel, "bias": bias}}, maps))
+
+    wanted, by_matmul = results(theirs), results(ours)
+    monkeypatch.setattr(strided, plain.__name__.replace("convolution", "matmul"), plain)
+    for found in (by_matmul, results(ours)):
+        for a, b in zip(found, wanted, strict=True):
+            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3)
