@@ -103,7 +103,7 @@ def run(
 def settings_for(data: str, row: str, epochs: int | None = None) -> dict[str, Any]:
     """A row's arguments for `ImageModel`. A given `epochs` counts any pretraining."""
     plan = PLANS[data]
-    settings = (
+    settings: dict[str, Any] = (
         plan.settings | {"model": row.partition("_")[0]} | (plan.kvae if row == "kvae" else {})
     )
     if row != "vae":

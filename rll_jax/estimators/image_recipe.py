@@ -31,8 +31,13 @@ _CHOICES = {
     "noise": ("image", "pixel"),
     "dtype": ("float32", "bfloat16"),
 }
-_FOLLOW_THE_DATA = ("objective", "likelihood", "num_components", "importance_samples")
-_FOLLOW_THE_DATA += ("steps_per_epoch",)
+_FOLLOW_THE_DATA = (
+    "objective",
+    "likelihood",
+    "num_components",
+    "importance_samples",
+    "steps_per_epoch",
+)
 _MAY_BE_ZERO = ("pretraining_epochs", "elbo_epochs")
 _LIMA_DEFAULTS = {"noise": "image", "shared_trunk": True, "pretraining_epochs": 0}
 
