@@ -94,6 +94,7 @@ def launch(
         if not flags.FLAGS["verbosity"].present:
             # Orbax logs a traceback for each error that it goes on to raise.
             logging.set_verbosity(logging.FATAL)
+            sys.unraisablehook = _unless_after_a_failed_checkpoint
         _cache_compilations()
         try:
             connect(**{name: flags.FLAGS[name].value for name in connection})
@@ -245,6 +246,12 @@ def _expanded(value: Any) -> Any:
     """A shell leaves the tilde in --data=~/table.csv as it is."""
     at_home = isinstance(value, str) and value.startswith("~/")
     return str(pathlib.Path(value).expanduser()) if at_home else value
+
+
+def _unless_after_a_failed_checkpoint(event: Any) -> None:
+    """Once one write has failed, TensorStore's others finish into a closed event loop."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
 
 
 def _terminate(*_: Any) -> typing.NoReturn:

@@ -26,7 +26,7 @@ _BLOCK_BYTES = 1 << 20
 _PROGRESS_DELAY_SECONDS = 1
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 # What archivers and publishers put beside the data.
-_BESIDE_DATA = re.compile(r"(^|/)(\.[^./]|__MACOSX|readme|licen[cs]e)|(/|\.names)$", re.IGNORECASE)
+_BESIDE_DATA = re.compile(r"(?i)(^|/)(\.[^./]|__MACOSX|(readme|licen[cs]e)(\.\w+)?$)|(/|\.names)$")
 _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 _ZIP_DAMAGE = (*_DAMAGE, ValueError, RuntimeError)  # The last for encryption or a newer format.
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[BinaryIO], Any]] = {

@@ -1,7 +1,6 @@
 """What a run keeps on disk while it trains: Orbax checkpoints and TensorBoard events."""
 
 import pathlib
-import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -70,8 +69,7 @@ class Journal:
         try:
             self._checkpoints.save(step, args=request)
         except ValueError as error:  # How TensorStore reports a full disk, with its own trace.
-            found = re.search(r"OS error \d+: \w+ ([^\]]+)", str(error))
-            cause = found[1] if found else error
+            cause = "the disk is full" if str(error).startswith("RESOURCE_EXHAUSTED") else error
             raise OSError(f"{self._folder}: the checkpoint was not written: {cause}.") from error
         if self._events is not None:
             self._events.flush()

@@ -164,7 +164,9 @@ def train(
             scores = record.end_epoch()
             done += 1
             if validate is not None:
-                scores |= {f"validation_{name}": float(x) for name, x in validate(state).items()}
+                # Each process scores alone, which it cannot do with arrays that span the hosts.
+                found = validate(state if mesh.size == 1 else jax.device_get(state))
+                scores |= {f"validation_{name}": float(x) for name, x in found.items()}
             if patience is not None and (
                 record.best_loss is None or scores["validation_loss"] < record.best_loss
             ):

@@ -1,5 +1,8 @@
 import json
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -110,3 +113,18 @@ def test_other_refusals(monkeypatch):
     monkeypatch.setattr(features, "MAX_MATRIX_BYTES", 10)
     with pytest.raises(InputError, match="limit"):
         encoder.transform(TRAIN)
+
+
+def test_the_encoder_does_not_depend_on_the_hash_seed():
+    program = """
+import pandas as pd
+from rll_jax.data.features import FeatureEncoder
+print(FeatureEncoder.fit(pd.DataFrame({name: list("qwertyui") * 3 for name in "abc"})).to_json())
+"""
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    )
+    assert first == second and b"categories" in first

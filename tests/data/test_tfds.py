@@ -7,10 +7,11 @@ from PIL import Image
 
 from rll_jax.data import corpora, labelled
 from rll_jax.errors import InputError
-from rll_jax.experiments import apply, classify, topics
+from rll_jax.experiments import apply, classify, images, topics
 
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 6, 6, 3), dtype=np.uint8)
 SMALL_CLASSIFIER = {"loss": ["reflective"], "network": "mlp", "hidden": (), "augmentation": 0}
+SMALL_VAE = {"model": "vae", "blocks": (0, 0), "validation_share": 0, "steps_per_epoch": 1}
 TEXTS = ["cats purr été", "dogs bark loudly", "cats purr softly", "dogs bark", "cats été purr"]
 
 
@@ -91,6 +92,7 @@ def test_the_librarys_own_setting_is_put_back(tmp_path, monkeypatch):
     [
         (classify, ("image", "label"), SMALL_CLASSIFIER, "prediction"),
         (topics, ("text",), {"model": "lda", "num_topics": [2]}, "topic_1"),
+        (images, ("image",), SMALL_VAE, "log_likelihood"),
     ],
 )
 def test_the_binaries_train_on_it_and_apply_to_it(tmp_path, binary, keys, options, column):

@@ -39,6 +39,11 @@ def test_a_zip_of_lines_or_of_vectors(zipped):
     assert embeddings.read_embeddings(path, ["dog"]).vectors.tolist() == [[3, 4]]
 
 
+def test_texts_that_are_only_named_like_a_licence_are_documents(zipped):
+    path = zipped({"license-a.txt": "a", "licences/b.txt": "b", "notes.txt": "c"})
+    assert sorted(corpora.read_corpus(path)[0].texts) == ["a", "b", "c"]
+
+
 def test_several_tables_are_not_chosen_among(zipped):
     with pytest.raises(InputError, match=r"data\.zip holds 2 files, such as train\.csv"):
         labelled.read_labelled(zipped({"train.csv": "x,y\n1,2\n", "test.csv": "x,y\n3,4\n"}))

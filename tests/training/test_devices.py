@@ -85,7 +85,15 @@ def in_two_processes(port, index):
     step = training.gradient_step(lambda w, s, x, *_, **__: (w * x.sum(), ({}, s)), optax.sgd(1))
     state = training.TrainState.create(np.float32(0), optax.sgd(1))
     with pytest.raises(KeyboardInterrupt):
-        training.train(step, state, batches, epochs=9, key=jax.random.key(0), workdir="stopped")
+        training.train(
+            step,
+            state,
+            batches,
+            epochs=9,
+            key=jax.random.key(0),
+            validate=lambda state: {"loss": jax.device_put(state.params)},
+            workdir="stopped",
+        )
     pathlib.Path(f"../two_{index}").write_bytes(pickle.dumps(results))
     jax.distributed.shutdown()
 

@@ -17,6 +17,7 @@ from rll_jax.experiments import classify
 from rll_jax.training import loop
 
 resource = pytest.importorskip("resource")
+NETWORK = ("socket.connect", "socket.getaddrinfo")
 STEPS = 150
 OPTIONS = {"data": "table.npz", "epochs": 5, "steps_per_epoch": STEPS, "dropout": 0.1}
 
@@ -41,6 +42,7 @@ def binary(workdir, number=0, moment=None, file_size=None):
         return advance(step, state, *rest)
 
     loop.advance = counted
+    sys.addaudithook(lambda event, _: event in NETWORK and sys.exit(f"Used the network: {event}"))
     if isinstance(moment, str):
         sys.addaudithook(lambda event, args: re.search(moment, f"{event} {args[:1]}") and send())
     flags = OPTIONS | {"loss": "reflective", "hidden": 8, "workdir": workdir}
@@ -94,6 +96,11 @@ def test_a_run_survives_every_kind_of_stop(folder, start):
         assert run(signal.SIGKILL, moment)[0] == -signal.SIGKILL, moment
     assert run()[0] == 0
     assert results(folder / "broken") == results(folder / "unbroken")
+
+
+def test_no_file_of_a_run_is_a_pickle(folder):
+    starts = [path.read_bytes()[:2] for path in folder.glob("unbroken/**/*") if path.is_file()]
+    assert len(starts) > 10 and not {b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"} & {*starts}
 
 
 def test_a_second_run_in_one_workdir_is_refused(folder, start, monkeypatch):
