@@ -38,13 +38,16 @@ class DynamicETMRecipe(ETMRecipe):
 
     label = "Dynamic ETM"
     dated = True
+    usual_steps = 600
 
     num_periods: int
     years_per_period: float
     topic_drift: float
     share_drift: float
     lstm_sizes: tuple[int, ...] = (32,)
+    learning_rate: float = 0.012
     coherence_weight: float = 0.0
+    diversity_weight: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

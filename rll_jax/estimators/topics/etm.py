@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from rll_jax.estimators.topics.lda import LDARecipe
 from rll_jax.estimators.topics.recipe import Job, Size
 from rll_jax.models import etm, topic_penalties
 
-_STEPS = 800
 _MOST_EPOCHS = 30
 _SUMMARISED_DOCUMENTS = 50_000
 _ASSOCIATED_WORDS = 3000
@@ -27,6 +26,7 @@ class ETMRecipe(AutoencodingRecipe):
 
     label = "ETM"
     warmup_steps = 20
+    usual_steps: ClassVar[int] = 800
 
     embedding_size: int
     word_prior: float
@@ -51,7 +51,7 @@ class ETMRecipe(AutoencodingRecipe):
     def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
-        epochs = size.epochs(_STEPS, batch_size, _MOST_EPOCHS)
+        epochs = size.epochs(cls.usual_steps, batch_size, _MOST_EPOCHS)
         epochs *= 4 if options.get("start") == "random" else 1
         return {
             "batch_size": batch_size,
@@ -80,7 +80,7 @@ class ETMRecipe(AutoencodingRecipe):
 
     def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
         """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
-        delay = min(_STEPS, _MOST_EPOCHS * num_batches) if self.start == "random" else 0
+        delay = min(self.usual_steps, _MOST_EPOCHS * num_batches) * (self.start == "random")
         penalties = dataclasses.replace(self.penalties, coherence_delay=delay)
         objective = etm.Objective(self.module, self.autoencoding(num_batches), penalties)
         params = self.initial_params(job.seed) | self.initial_embeddings(job)
