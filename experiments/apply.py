@@ -90,7 +90,8 @@ def _find_topics(
     model: TopicModel, data: str, day_first: bool | None, **reading: Any
 ) -> dict[str, Any]:
     day_first = model.day_first if day_first is None else day_first
-    ids, empty, proportions, notes = [], [], [], []
+    ids, empty, proportions = [], [], []
+    notes: list[str] = []
     for corpus in filter(None, corpora.read_corpus(data, **reading)):
         documents = Documents.of(corpus, name=data, dated=bool(model.periods_), day_first=day_first)
         counts = model.count(documents.inputs(model.vocabulary_))

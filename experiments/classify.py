@@ -69,8 +69,8 @@ def run(
         raise InputError(f"--loss takes {', '.join(LOSSES)} and plain, not {','.join(names)!r}.")
     if not 0 < test_share < 1 or seed < 0:
         raise InputError("--test_share must be between 0 and 1, and --seed at least 0.")
-    reading = {"label_column": label_column, "data_dir": data_dir, "image_size": image_size}
-    reading |= cli.pick(options, tables.read_table)
+    reading = cli.pick(options, tables.read_table)
+    reading |= {"label_column": label_column, "data_dir": data_dir, "image_size": image_size}
     train, test = labelled.read_labelled(data, **reading)
     if test_data is not None:
         test = labelled.read_test(test_data, train, **reading)

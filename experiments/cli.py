@@ -211,8 +211,8 @@ def _define_flags(source: Callable[..., Any], skip: Collection[str]) -> list[str
         if isinstance(parser, flags.BooleanParser):
             flags.DEFINE_bool(name, parameter.default, text, module_name=module)
         elif parser is not None:
-            serializer = flags.ListSerializer(",") if isinstance(parser, _ListParser) else None
-            serializer = serializer or flags.ArgumentSerializer()  # type: ignore[assignment]
+            listed = isinstance(parser, _ListParser)
+            serializer: Any = flags.ListSerializer(",") if listed else flags.ArgumentSerializer()
             flags.DEFINE(parser, name, parameter.default, text, flags.FLAGS, serializer, module)
         else:
             continue

@@ -85,4 +85,4 @@ class Documents:
 def has_long_texts(corpus: corpora.Corpus) -> bool:
     """Whether the texts are too long for each to be about a few topics."""
     lengths = [len(text) for text in corpus.texts or ()]
-    return bool(lengths) and np.median(lengths) > LONG_TEXT_CHARACTERS
+    return bool(lengths and np.median(lengths) > LONG_TEXT_CHARACTERS)

@@ -147,5 +147,5 @@ def _by_text(documents: Documents, proportions: np.ndarray, lengths: np.ndarray)
     return {
         "id": [documents.corpus.ids[row].rpartition("#")[0] for row in first],
         "empty": np.bincount(documents.sources, lengths) == 0,
-        **topic_results.topic_columns(np.float32(normalize(weights, "l1") @ proportions)),
+        **topic_results.topic_columns((normalize(weights, "l1") @ proportions).astype(np.float32)),
     }

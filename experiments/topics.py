@@ -85,7 +85,8 @@ def run(
         parts = corpora.read_corpus(test_data, **reading)
         test_corpus = parts[1] or parts[0]
     paragraphs = has_long_texts(corpus) if paragraphs is None else paragraphs
-    form = {"dated": dated, "day_first": options.get("day_first"), "paragraphs": paragraphs}
+    form: dict[str, Any] = {"dated": dated, "paragraphs": paragraphs}
+    form["day_first"] = options.get("day_first")
     everything = Documents.of(corpus, name=str(data), **form)
     if test_corpus is None:
         train, test = everything.hold_out(test_share, seed)
@@ -125,7 +126,8 @@ def run(
             return {}
         fitted.save(folder / "model")
         cli.tell(fitted.notes_)
-        settings = {"data": data, **reading, "group_column": group_column, "paragraphs": paragraphs}
+        settings: dict[str, Any] = {"data": data, **reading}
+        settings |= {"group_column": group_column, "paragraphs": paragraphs}
         settings |= {"test_data": test_data, "test_share": test_share, "stop_words": stop_words}
         # Several topic counts may each resolve a default differently.
         resolved = {} if comparison else fitted.settings_

@@ -15,7 +15,7 @@ import numpy as np
 def interleaved(
     programs: Mapping[str, Callable[[], Any]], *, rounds: int, calls: int
 ) -> dict[str, np.ndarray]:
-    """Milliseconds per call in each round, after a warm-up. 
+    """Milliseconds per call in each round, after a warm-up.
 
     The programs take turns, so that a busy machine slows them all alike.
     """

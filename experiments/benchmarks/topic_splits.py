@@ -95,7 +95,7 @@ def _completion(
     topics: np.ndarray, observed: sparse.csr_matrix, held_out: sparse.csr_matrix
 ) -> float:
     """The second halves' log-probability, under proportions that EM fits to the first."""
-    by_word = np.float64(topics / topics.sum(1, keepdims=True)).T
+    by_word = np.ascontiguousarray(topics.T / topics.sum(1, dtype=float))
 
     def mixed(proportions: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
         documents, words = counts.tocoo().coords

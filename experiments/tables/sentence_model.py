@@ -39,7 +39,7 @@ class SentenceAutoencoder(nn.Module):
 
     def encode(self, tokens: jax.Array) -> list[jax.Array]:
         """The posterior's mean and log deviation for [B, T] tokens."""
-        states = self.reader(self.embed(tokens))
+        states: Any = self.reader(self.embed(tokens))
         return jnp.split(self.posterior(states.mean(1, where=tokens[..., None] != PADDING)), 2, -1)
 
     def log_likelihood(self, z: jax.Array, tokens: jax.Array) -> jax.Array:
@@ -48,7 +48,7 @@ class SentenceAutoencoder(nn.Module):
         tokens = tokens.repeat(samples, axis=0)
         previous = self.embed(jnp.pad(tokens[:, :-1], ((0, 0), (1, 0))))
         codes = z.reshape(-1, 1, LATENT).repeat(tokens.shape[1], axis=1)
-        states = self.writer(jnp.concatenate([previous, codes], -1))
+        states: Any = self.writer(jnp.concatenate([previous, codes], -1))
         logits = self.output(states.reshape(-1, self.width))
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, tokens.ravel())
         return -losses.reshape(tokens.shape).sum(1, where=tokens != PADDING).reshape(batch, samples)
@@ -70,7 +70,8 @@ class SentenceObjective:
         del train
         network = self.module.bind(params)
         draw_key, partner_key = jax.random.split(key)
-        draws = draw_gaussian(draw_key, *network.encode(batch), self.samples)
+        mean, log_std = network.encode(batch)
+        draws = draw_gaussian(draw_key, mean, log_std, self.samples)
 
         def reflect(partners: jax.Array) -> jax.Array:
             # An autoregressive decoder must run again for each pair.

@@ -1,4 +1,4 @@
-"""The two pictures of the UN General Debates in Dieng's talk *Structured Deep Generative Models*."""
+"""The two pictures of the UN General Debates in the talk *Structured Deep Generative Models*."""
 
 import pathlib
 

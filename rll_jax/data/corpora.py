@@ -108,7 +108,7 @@ def read_corpus(
     if isinstance(source, str) and source.startswith("tfds:"):
         train, test = tfds.read_tables(source[5:], data_dir=data_dir)
         corpus, columns = _from_table(train, columns)
-        return corpus, test and _from_table(test, columns)[0]
+        return corpus, None if test is None else _from_table(test, columns)[0]
     if source == "un_debates":
         columns = {"text_column": "text", "time_column": "year"} | columns
     is_named = isinstance(source, str) and source in NAMES

@@ -48,7 +48,7 @@ class Scaling(NamedTuple):
         """Fits the channels of [N, H, W, C] images."""
         pixels = _unit(_thinned(images, _MOST_IMAGES))
         mean, deviation = (f(pixels, axis=(0, 1, 2), dtype=np.float64) for f in (np.mean, np.std))
-        return cls(mean, np.where(deviation > 1e-6, deviation, 1))
+        return cls(np.asarray(mean), np.where(deviation > 1e-6, deviation, 1))
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Scales a batch, to float32."""

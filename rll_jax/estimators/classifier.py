@@ -216,6 +216,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def _from_saved(cls, saved: storage.Saved, *, module: nn.Module | None) -> Self:
         config, arrays = saved.config, saved.arrays
+        params: dict[str, Any]
+        settings: dict[str, Any]
         params, settings = (
             {name: tuple(x) if isinstance(x, list) else x for name, x in config[part].items()}
             for part in ("params", "settings")
@@ -255,7 +257,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = inputs.encoder
         self.notes_ = table.notes if table else ()
         self.n_features_in_ = len(table.columns) if table else int(np.prod(inputs.shape))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table and not tables.are_positional(table.columns):
             self.feature_names_in_ = np.array(table.columns, object)
 

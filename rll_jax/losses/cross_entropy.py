@@ -185,7 +185,9 @@ def _column_sums_of_logs(x: jax.Array, row_floors: jax.Array) -> jax.Array:
 
 
 @_column_sums_of_logs.defjvp
-def _(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+def _(
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
     # The automatic rule stores two [B, C] arrays where this stores one.
     (x, row_floors), (dx, d_floors) = primals, tangents
     inverse = 1 / (x + row_floors[:, None])

@@ -132,7 +132,7 @@ def ldam_loss(
     batch = ClassBatch.of(logits, labels, where)
     counts = _counts(class_counts, batch)
     margins = max_margin * (counts.min() / counts) ** 0.25
-    shifted = scale * (batch.logits - margins * jax.nn.one_hot(batch.labels, len(counts)))
+    shifted = (batch.logits - margins * jax.nn.one_hot(batch.labels, len(counts))) * scale
     return batch.finish(-batch._replace(logits=shifted).log_likelihood(), jnp.shape(labels))
 
 

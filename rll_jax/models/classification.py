@@ -125,7 +125,7 @@ class ClassificationObjective:
         raise ValueError(f"loss must be one of {LOSSES}, not {self.loss!r}.")
 
 
-def mode(module: nn.Module, train: bool) -> dict[str, bool]:
+def mode(module: nn.Module, train: bool) -> dict[str, Any]:
     """The keyword, if any, by which this module's `__call__` is told whether it is training."""
     accepted = inspect.signature(type(module).__call__).parameters
     spellings = {"train": train, "training": train, "is_training": train}

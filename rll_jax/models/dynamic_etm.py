@@ -134,7 +134,7 @@ class Objective:
         noise = jnp.sqrt(variance + 1e-12) * jax.random.normal(topic_key, mean.shape)
         log_topics = model.log_topics(mean + noise)
         noise = jax.random.normal(walk_key, model_state.topic_shares.shape)
-        path, walk_kl = self.walk.apply({"params": params["walk"]}, model_state.summaries, noise)
+        path, walk_kl = self.walk.bind({"params": params["walk"]})(model_state.summaries, noise)
         drift_kl = walks.gaussian_kl(
             WAVE_PACE * params["wave_means"], WAVE_PACE * params["wave_log_stds"]
         )

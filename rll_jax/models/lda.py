@@ -105,15 +105,15 @@ class BatchStep:
     model: LDA
     num_batches: int
 
-    def __call__(self, state: Any, bags: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
         """Takes in one batch."""
-        counts, bounds = self.model.expected_counts(state.params, bags)
+        counts, bounds = self.model.expected_counts(state.params, batch)
         total = state.model_state + counts
         last = (state.step + 1) % self.num_batches == 0
         state = state._replace(
             params=jnp.where(last, total, state.params), model_state=jnp.where(last, 0, total)
         )
-        return state, _metrics(bounds, bags)
+        return state, _metrics(bounds, batch)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,12 +130,12 @@ class StochasticStep:
     num_batches: int
     schedule: Callable[[Any], jax.Array]
 
-    def __call__(self, state: Any, bags: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
         """Takes in one batch."""
-        counts, bounds = self.model.expected_counts(state.params, bags)
+        counts, bounds = self.model.expected_counts(state.params, batch)
         rate = self.schedule(state.step)
         params = (1 - rate) * state.params + rate * self.num_batches * counts
-        return state._replace(params=params), _metrics(bounds, bags)
+        return state._replace(params=params), _metrics(bounds, batch)
 
 
 def digamma(x: jax.Array) -> jax.Array:

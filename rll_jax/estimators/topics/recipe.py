@@ -63,7 +63,7 @@ class Size(NamedTuple):
     @classmethod
     def of(cls, counts: sparse.csr_matrix, num_topics: int) -> "Size":
         """Measures a corpus."""
-        return cls(*counts.shape, float(word_totals(counts).sum()), num_topics)
+        return cls(counts.shape[0], counts.shape[1], float(word_totals(counts).sum()), num_topics)
 
     def batch_size(self) -> int:
         """A fortieth of the corpus, within what keeps a step efficient and small."""
