@@ -13,6 +13,7 @@ import pathlib
 import re
 import signal
 import sys
+import threading
 import types
 import typing
 import warnings
@@ -94,7 +95,7 @@ def launch(
         if not flags.FLAGS["verbosity"].present:
             # Orbax logs a traceback for each error that it goes on to raise.
             logging.set_verbosity(logging.FATAL)
-            sys.unraisablehook = _unless_after_a_failed_checkpoint
+            sys.unraisablehook = _on_unraisable
         _cache_compilations()
         try:
             connect(**{name: flags.FLAGS[name].value for name in connection})
@@ -248,9 +249,13 @@ def _expanded(value: Any) -> Any:
     return str(pathlib.Path(value).expanduser()) if at_home else value
 
 
-def _unless_after_a_failed_checkpoint(event: Any) -> None:
-    """Once one write has failed, TensorStore's others finish into a closed event loop."""
-    if str(event.exc_value) != "Event loop is closed":
+def _on_unraisable(event: Any) -> None:
+    stops = {KeyboardInterrupt: signal.SIGINT, _Terminated: signal.SIGTERM}
+    if event.exc_type in stops:
+        # It was raised in a callback of the garbage collector, which drops it. Send it again.
+        threading.Timer(0.05, signal.raise_signal, [stops[event.exc_type]]).start()
+    # Once one write has failed, TensorStore's others finish into a closed event loop.
+    elif str(event.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(event)
 
 
