@@ -36,6 +36,8 @@ def binary(workdir, number=0, moment=None, file_size=None):
     def counted(step, state, *rest):
         if not calls:
             print(f"first step {state.step}", flush=True)
+            # However fast this machine compiles, the step is worth caching.
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         calls.append(None)
         if len(calls) == moment:
             send()
