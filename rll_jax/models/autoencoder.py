@@ -69,6 +69,10 @@ class Criterion:
         if self.objective not in OBJECTIVES:
             raise InputError(f"objective must be one of {OBJECTIVES}, not {self.objective!r}.")
 
+    def partners(self, key: jax.Array, where: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The [B, M] batch rows that a call with this key reflects on, and their mask."""
+        return _partners.draw_partners(key, where, self.reflective_samples, exclude_self=True)
+
     def __call__(
         self,
         key: jax.Array,
@@ -103,9 +107,7 @@ class Criterion:
             metrics["bound"] = autoencoders.iwae_bound(log_likelihood + draws.log_ratio)
             value = autoencoders.iwae_bound(log_weights)
         if self.objective == "rae":
-            partners, pairs = _partners.draw_partners(
-                key, where, self.reflective_samples, exclude_self=True
-            )
+            partners, pairs = self.partners(key, where)
             reflected, their_weights = reflect(partners), log_weights[partners]
             cross = autoencoders.cross_log_likelihood(reflected, their_weights, pairs)
             term = reflective.reflective_term(cross, pairs, "strong")

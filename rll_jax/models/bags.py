@@ -7,6 +7,7 @@ out to [B, V] counts instead.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -98,6 +99,37 @@ def weighted_sums(entries: Entries, weights: jax.Array, bags: Bags) -> jax.Array
     return document_sums(jnp.einsum("rlc,rl->rc", entries, weights), bags)
 
 
+def project(table: jax.Array, bags: Bags) -> jax.Array:
+    """Returns `dense_counts @ table` for a wide [V, C] table, building no [R, L, C] array."""
+    if _is_dense(len(table), bags):
+        return _spread(bags.counts, len(table), bags) @ table
+    return document_sums(_row_sums(len(table), table, bags.words.T, bags.counts.T), bags)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _row_sums(num_words: int, table: jax.Array, words: jax.Array, counts: jax.Array) -> jax.Array:
+    def add(total: jax.Array, column: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        return total + column[1][:, None] * jnp.take(table, column[0], axis=0, mode="clip"), None
+
+    zeros = jnp.zeros((words.shape[1], table.shape[1]))
+    return jax.lax.scan(add, zeros, (words, counts))[0]
+
+
+def _row_sums_forward(num_words: int, table: jax.Array, *columns: jax.Array) -> tuple[Any, Any]:
+    return _row_sums(num_words, table, *columns), columns
+
+
+def _row_sums_backward(num_words: int, columns: Any, cotangent: jax.Array) -> tuple[Any, ...]:
+    # The automatic rule would add up a whole [V, C] table for each column of the batch.
+    def add(total: jax.Array, column: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        return total.at[column[0]].add(column[1][:, None] * cotangent), None
+
+    return jax.lax.scan(add, jnp.zeros((num_words, cotangent.shape[1])), columns)[0], None, None
+
+
+_row_sums.defvjp(_row_sums_forward, _row_sums_backward)
+
+
 def word_sums(weights: jax.Array, values: jax.Array, num_words: int, bags: Bags) -> jax.Array:
     """Adds documents' [B, C] values up by word, with [R, L] weights, giving [V, C]."""
     if _is_dense(num_words, bags):
@@ -174,14 +206,20 @@ class Autoencoding:
         inference = infer(bags, draw_key, self.importance_samples)
         decoded, where = inference.decoded, bags.documents >= 0
 
-        # RAE scores a document under what its partners have decoded; nothing is decoded twice.
-        def reflect(partners: jax.Array) -> jax.Array:
-            theirs = decoded[partners].reshape(len(decoded), -1, decoded.shape[-1])
-            return inference.log_likelihood(theirs, bags.counts).reshape(*partners.shape, -1)
-
+        # RAE also scores a document under what its partners have decoded. Nothing is decoded twice,
+        # and one pass over the words serves both.
+        if self.criterion.objective == "rae":
+            theirs = decoded[self.criterion.partners(partner_key, where)[0]]
+            decoded = jnp.hstack([decoded, theirs.reshape(len(decoded), -1, decoded.shape[-1])])
+        scores = inference.log_likelihood(decoded, bags.counts)
+        scores = scores.reshape(len(scores), -1, self.importance_samples)
         weight = jnp.minimum((step + 1) / self.kl_warmup_steps, 1) if self.kl_warmup_steps else 1.0
-        own = inference.log_likelihood(decoded, bags.counts)
         losses, metrics = self.criterion(
-            partner_key, inference.draws, own, reflect, where=where, kl_weight=weight
+            partner_key,
+            inference.draws,
+            scores[:, 0],
+            lambda _: scores[:, 1:],
+            where=where,
+            kl_weight=weight,
         )
         return losses.sum() / jnp.maximum(where.sum(), 1), metrics

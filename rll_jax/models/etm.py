@@ -45,7 +45,7 @@ class Encoder(nn.Module):
             shape = self.num_words, self.hidden_sizes[0]
             kernel = self.param("input_kernel", nn.initializers.lecun_normal(), shape)
             bias = self.param("input_bias", nn.initializers.zeros, shape[1:])
-            sums = bags_lib.weighted_sums(bags_lib.look_up(kernel, bags), bags.counts, bags)
+            sums = bags_lib.project(kernel, bags)
             return self._posterior(sums / jnp.maximum(lengths, 1) + bias, num_topics)
 
         topics = jax.lax.stop_gradient(topics)

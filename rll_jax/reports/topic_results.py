@@ -47,7 +47,7 @@ class Results:
         ids: [D] how the reader finds each document; by default its position from 0.
         texts: [D] documents. Only the typical ones are read.
         scores: By name. "perplexity", "completion_perplexity", "kl", "active_units", "npmi",
-            "diversity" and "quality" are explained to the reader; others are only shown.
+            "windowed_npmi", "diversity" and "quality" are explained; others are only shown.
         scored_on: What the perplexities were measured on, such as "500 held-out documents".
         coherence: [K] each topic's NPMI.
         topic_neighbours: For each topic, the words nearest to it in embedding space.
