@@ -143,7 +143,24 @@ def word_probabilities(topics: Entries, proportions: jax.Array, bags: Bags) -> j
     if isinstance(topics, _Table):
         mixed = jnp.einsum("b...k,vk->bv...", proportions, topics.values)
         return jnp.moveaxis(mixed[bags.owners[:, None], bags.words], 1, -1) + _TINY
+    if proportions.ndim == 3 and proportions.shape[1] > 1:
+        return _mix_several(proportions[bags.owners], topics) + _TINY
     return jnp.einsum("r...k,rlk->r...l", proportions[bags.owners], topics) + _TINY
+
+
+@jax.custom_jvp
+def _mix_several(proportions: jax.Array, topics: jax.Array) -> jax.Array:
+    return jnp.einsum("rnk,rlk->rnl", proportions, topics)
+
+
+@_mix_several.defjvp
+def _(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[jax.Array, jax.Array]:
+    # The automatic gradient for the topics is a matmul with a transposed left side, which has no
+    # fast kernel on a CPU. The barrier makes XLA transpose that small array first.
+    (proportions, topics), (d_proportions, d_topics) = primals, tangents
+    by_topics = jax.lax.optimization_barrier(jnp.einsum("rlk,rnk->rln", d_topics, proportions))
+    tangent = _mix_several(d_proportions, topics) + by_topics.swapaxes(1, 2)
+    return _mix_several(proportions, topics), tangent
 
 
 def mixture_log_likelihood(

@@ -139,6 +139,8 @@ def train(
         state = meshes.replicate(state, mesh)
         # Processes must all stop after one step, so they look for a signal only at regular syncs.
         alone = jax.process_count() == 1
+        # Virtual CPU devices share threads, and queued steps' collectives can deadlock them.
+        lockstep = mesh.size > 1 and mesh.devices.flat[0].platform == "cpu"
         pending: list[Metrics] = []
 
         def sync() -> None:
@@ -159,7 +161,7 @@ def train(
                     sync()
                     keeper.keep(state, best, record)
                 state, metrics = advance(step, state, meshes.shard(batch, mesh), key)
-                pending.append(metrics)
+                pending.append(jax.block_until_ready(metrics) if lockstep else metrics)
             sync()
             scores = record.end_epoch()
             done += 1

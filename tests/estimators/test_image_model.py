@@ -103,6 +103,11 @@ def test_validation_stops_a_model_that_begins_to_memorise():
     assert len(losses) == np.argmin(losses) + 3 < 50
 
 
+def test_a_learning_rate_of_ten_stops_with_its_step_and_cause():
+    with pytest.raises(rll_jax.DivergenceError, match=r"step \d+.*learning_rate"):
+        make(learning_rate=10.0).fit(TRAIN)
+
+
 def test_it_clones_and_says_when_it_is_not_fitted():
     fresh = base.clone(fitted("vae"))
     assert fresh.get_params() == fitted("vae").get_params()

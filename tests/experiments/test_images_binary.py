@@ -39,6 +39,16 @@ def test_a_folder_of_photographs_goes_to_a_report_a_model_and_scores(tmp_path):
     pd.testing.assert_frame_equal(applied.loc[tested.index], tested, rtol=1e-4)
 
 
+def test_the_test_set_does_not_reach_the_model(tmp_path):
+    train, digests = np.tile(np.eye(4, dtype=np.float32), (40, 1, 1)), set()
+    options = SMALL | {"model": "vae", "epochs": 2, "validation_share": 0.1, "test_samples": 2}
+    for name, test in {"real": train, "noise": np.random.default_rng(0).random((9, 4, 4))}.items():
+        np.savez(tmp_path / f"{name}.npz", x_train=train, x_test=test)
+        images.run(data=str(tmp_path / f"{name}.npz"), workdir=str(tmp_path / name), **options)
+        digests |= {path.name for path in (tmp_path / name / "model").glob("arrays-*")}
+    assert len(digests) == 1
+
+
 def test_unusable_data_and_settings_are_refused_before_anything_is_written(tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n1,2\n")
     np.save(tmp_path / "one.npy", np.zeros((1, 4, 4), np.uint8))
