@@ -11,12 +11,12 @@ import numpy as np
 import optax
 
 import rll_jax
+from rll_jax.evaluation import collapse
 from rll_jax.models.autoencoder import Criterion, draw_gaussian
 
 PADDING, END = 0, 1
 LATENT = 16
 _TEST_SAMPLES = 50
-_ACTIVE_VARIANCE = 0.01
 
 
 class SentenceAutoencoder(nn.Module):
@@ -97,7 +97,7 @@ def assess(
     return {
         "perplexity": float(np.exp(-bounds.sum() / (tokens != PADDING).sum())),
         "kl": float(kl.mean()),
-        "active_units": int((means.var(axis=0) > _ACTIVE_VARIANCE).sum()),
+        "active_units": collapse.active_units(means),
     }
 
 

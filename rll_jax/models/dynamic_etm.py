@@ -121,13 +121,7 @@ class Objective:
         """Returns the loss, the metrics and the state."""
         topic_key, walk_key, document_key = jax.random.split(key, 3)
         corpus, fixed = model_state.constants
-        within = dict(params["period"])
-        if fixed is not None:
-            words = within["word_embeddings"]
-            within["word_embeddings"] = jnp.where(
-                fixed[:, None], jax.lax.stop_gradient(words), words
-            )
-        model = self.module.bind({"params": within})
+        model = self.module.bind({"params": etm.freeze_words(params["period"], fixed)})
 
         mean, variance = embedding_posterior(params, model_state, batch.period)
         # With one period nothing drifts, and the square root would have no gradient.

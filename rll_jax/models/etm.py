@@ -138,6 +138,15 @@ class Constants(NamedTuple):
     fixed_words: Any = None
 
 
+def freeze_words(params: Any, fixed_words: Any) -> Any:
+    """Stops the gradient of the word embeddings that `Constants.fixed_words` marks."""
+    if fixed_words is None:
+        return params
+    words = params["word_embeddings"]
+    words = jnp.where(fixed_words[:, None], jax.lax.stop_gradient(words), words)
+    return {**params, "word_embeddings": words}
+
+
 @dataclasses.dataclass(frozen=True)
 class Objective:
     """ETM's loss per document: any autoencoder objective, plus the penalties on the topics."""
@@ -157,11 +166,7 @@ class Objective:
         train: bool,
     ) -> tuple[jax.Array, tuple[dict[str, jax.Array], Constants]]:
         """Returns the loss, the metrics and the unchanged state."""
-        if model_state.fixed_words is not None:
-            words = params["word_embeddings"]
-            words = jnp.where(model_state.fixed_words[:, None], jax.lax.stop_gradient(words), words)
-            params = {**params, "word_embeddings": words}
-        model = self.module.bind({"params": params})
+        model = self.module.bind({"params": freeze_words(params, model_state.fixed_words)})
         log_topics = model.log_topics()
         infer = functools.partial(model.infer, jnp.exp(log_topics))
         loss, metrics = self.autoencoding(infer, batch, key, step)
