@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from rll_jax.models.images import strided
+from rll_jax.models.images import networks, strided
 from rll_jax.models.images.likelihoods import LIKELIHOODS
 
 LEVELS = np.float32(np.arange(256) / 255)[:, None, None]
@@ -65,22 +65,33 @@ def test_draws_follow_the_distribution(name):
     ("ours", "plain", "theirs"),
     [
         (strided.Halve(3), strided.halve_by_convolution, nn.Conv(3, (4, 4), 2)),
+        (strided.Halve(8), strided.halve_by_convolution, nn.Conv(8, (4, 4), 2)),
         (strided.Double(3), strided.double_by_convolution, nn.ConvTranspose(3, (4, 4), (2, 2))),
     ],
 )
 def test_both_lowerings_are_flaxs_convolution(ours, plain, theirs, monkeypatch):
-    rng = np.random.default_rng(0)
-    maps, kernel, bias = (rng.normal(size=s).astype("f") for s in [(2, 5, 6, 2), (4, 4, 2, 3), 3])
+    rng, width = np.random.default_rng(0), ours.features
+    shapes = [(7, 5, 6, 2), (4, 4, 2, width), width]
+    maps, kernel, bias = (rng.normal(size=shape).astype("f") for shape in shapes)
 
-    def results(module):
+    def batch_first(params, maps):
+        return ours.apply(params, maps.swapaxes(0, 3)).swapaxes(0, 3)
+
+    def results(apply):
         def both(params, maps):
-            out, pull = jax.vjp(module.apply, params, maps)
+            out, pull = jax.vjp(apply, params, maps)
             return out, pull(out)
 
         return jax.tree.leaves(jax.jit(both)({"params": {"kernel": kernel, "bias": bias}}, maps))
 
-    wanted, by_matmul = results(theirs), results(ours)
+    wanted, by_matmul = results(theirs.apply), results(batch_first)
     monkeypatch.setattr(strided, plain.__name__.replace("convolution", "matmul"), plain)
-    for found in (by_matmul, results(ours)):
+    for found in (by_matmul, results(batch_first)):
         for a, b in zip(found, wanted, strict=True):
             np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3)
+
+
+def test_the_maps_activation_is_silu_even_where_its_exponential_overflows():
+    x = np.float32([-1e4, -100, -20, -1, 0, 0.5, 20, 1e4])
+    found, wanted = (jax.vmap(jax.value_and_grad(f))(x) for f in (networks._silu, nn.silu))
+    np.testing.assert_allclose(found, wanted, atol=1e-5)

@@ -82,9 +82,10 @@ class Encoder(nn.Module):
         """Maps standardised [B, C, N] images to means and log deviations."""
         x = x.astype(self.sizes.dtype)
         if self.sizes.channels:
-            x = x.swapaxes(1, 2).reshape(len(x), *self.sizes.image_shape)
+            maps = jnp.moveaxis(x, 0, -1).reshape(-1, *self.sizes.image_shape[:2], len(x))
             for features in self.sizes.channels:
-                x = nn.silu(Halve(features)(x))
+                maps = _silu(Halve(features)(maps))
+            x = maps.swapaxes(0, 3)
         x = Trunk(self.sizes, self.sizes.blocks[0])(x.reshape(len(x), -1))
         parts = [self.sizes.dense(2 * size, name, small=True)(x) for name, size in self.heads]
         both = jnp.concatenate([part.reshape(len(x), 2, -1) for part in parts], -1)
@@ -155,11 +156,23 @@ class ConvolutionalDecoder(nn.Module):
         *outer, inner = self.sizes.channels
         shape = (*(-(-side // 2 ** (len(outer) + 1)) for side in (height, width)), inner)
         x = Trunk(self.sizes, self.sizes.blocks[1])(z)
-        x = self.sizes.dense(math.prod(shape))(x).reshape(-1, *shape)
+        x = self.sizes.dense(math.prod(shape))(x).reshape(-1, *shape).swapaxes(0, 3)
         for features in (*reversed(outer), self.parameters * colours):
-            x = Double(features)(nn.silu(x))
-        planes = jnp.moveaxis(x[:, :height, :width].astype(jnp.float32), 3, 1)
+            x = Double(features)(_silu(x))
+        planes = jnp.moveaxis(x[:, :height, :width].astype(jnp.float32), 3, 0)
         return planes.reshape(len(z), 1, self.parameters, *self.sizes.planes)
+
+
+@jax.custom_jvp
+def _silu(x: jax.Array) -> jax.Array:
+    """Replaces `nn.silu` on large maps: its gradient needs the output, and the input can go."""
+    return x / (1 + jnp.exp(-x))
+
+
+@_silu.defjvp
+def _silu_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    y, gate = _silu(primals[0]), 1 / (1 + jnp.exp(-primals[0]))
+    return y, tangents[0] * (gate + y * (1 - gate))
 
 
 def _normalise(x: jax.Array) -> jax.Array:
