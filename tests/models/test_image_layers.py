@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from rll_jax.models.images import networks, strided
+from rll_jax.models.images import likelihoods, networks, strided
 from rll_jax.models.images.likelihoods import LIKELIHOODS
 
 LEVELS = np.float32(np.arange(256) / 255)[:, None, None]
@@ -95,3 +95,17 @@ def test_the_maps_activation_is_silu_even_where_its_exponential_overflows():
     x = np.float32([-1e4, -100, -20, -1, 0, 0.5, 20, 1e4])
     found, wanted = (jax.vmap(jax.value_and_grad(f))(x) for f in (networks._silu, nn.silu))
     np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_the_logistics_own_derivative_is_that_of_its_value():
+    outputs = np.float32([[0.3, 0.01, -2, 3, 0.5, 0.1], [-3, -4, -3, 0, -50, 6]])[:, None]
+    x = LEVELS[[0, 3, 77, 128, 254, 255]]
+
+    def slopes(log_prob):
+        return jax.jit(jax.jacrev(log_prob, (0, 1)))(outputs, x)
+
+    with jax.enable_x64():
+        outputs, x = np.float64(outputs), np.float64(x)
+        found, wanted = slopes(likelihoods._log_level), slopes(likelihoods._log_level.fun)
+    for a, b in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-6, atol=1e-9)

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 _LEAST_LOG_SCALE = -7.0
 _LEAST_START_STD = 0.02
 _HALF_LEVEL = 0.5 / 255
+# Stands for the infinite edge of the first and last levels, and can be multiplied by zero.
+_FAR = 1e30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,10 +75,6 @@ class _LocationScale(Likelihood):
     def mean(self, outputs: jax.Array) -> jax.Array:
         return outputs[..., 0, :, :].clip(0, 1)
 
-    def _split(self, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        location, log_scale = jnp.unstack(outputs, axis=-3)
-        return location, jnp.maximum(log_scale, _LEAST_LOG_SCALE)
-
 
 class Gaussian(_LocationScale):
     """Real values."""
@@ -85,13 +83,13 @@ class Gaussian(_LocationScale):
 
     def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
         """A log-density, which can be above 0."""
-        location, log_scale = self._split(outputs)
+        location, log_scale = _split(outputs)
         standard = (x - location) * jnp.exp(-log_scale)
         return -0.5 * (standard**2 + math.log(2 * math.pi)) - log_scale
 
     def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
         """Values that may leave [0, 1]."""
-        location, log_scale = self._split(outputs)
+        location, log_scale = _split(outputs)
         return location + jnp.exp(log_scale) * jax.random.normal(key, location.shape)
 
 
@@ -102,20 +100,11 @@ class DiscretisedLogistic(_LocationScale):
 
     def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
         """A log-probability."""
-        location, log_scale = self._split(outputs)
-        precision = jnp.exp(-log_scale)
-        centre, half = (x - location) * precision, _HALF_LEVEL * precision
-        black, white = x < _HALF_LEVEL, x > 1 - _HALF_LEVEL
-        # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), which never cancels.
-        return (
-            jnp.where(black | white, 0, jnp.log(-jnp.expm1(-2 * half)))
-            - jnp.where(white, 0, _softplus(-centre - half))
-            - jnp.where(black, 0, _softplus(centre - half))
-        )
+        return _log_level(outputs, x)
 
     def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
         """Multiples of 1 / 255."""
-        location, log_scale = self._split(outputs)
+        location, log_scale = _split(outputs)
         value = location + jnp.exp(log_scale) * jax.random.logistic(key, location.shape)
         return jnp.round(255 * value.clip(0, 1)) / 255
 
@@ -125,6 +114,48 @@ LIKELIHOODS: dict[str, Likelihood] = {
     "gaussian": Gaussian(),
     "logistic": DiscretisedLogistic(),
 }
+
+
+def _split(outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+    location, log_scale = jnp.unstack(outputs, axis=-3)
+    return location, jnp.maximum(log_scale, _LEAST_LOG_SCALE)
+
+
+@jax.custom_jvp
+def _log_level(outputs: jax.Array, x: jax.Array) -> jax.Array:
+    """The logistic's log-probability of x's level. Its own derivative is far cheaper than JAX's."""
+    return _log_level_and_slopes(outputs, x)[0]
+
+
+@_log_level.defjvp
+def _log_level_jvp(
+    primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    value, by_location, by_scale = _log_level_and_slopes(*primals)
+    # A select, because XLA does not vectorise a loop that holds a concatenation.
+    is_location = jnp.array([True, False])[:, None, None]
+    slopes = jnp.where(is_location, by_location[..., None, :, :], by_scale[..., None, :, :])
+    return value, (slopes * tangents[0]).sum(-3) - by_location * tangents[1]
+
+
+def _log_level_and_slopes(outputs: jax.Array, x: jax.Array) -> tuple[jax.Array, ...]:
+    location, log_scale = _split(outputs)
+    precision = jnp.exp(-log_scale)
+    centre, half = (x - location) * precision, _HALF_LEVEL * precision
+    black, white = x < _HALF_LEVEL, x > 1 - _HALF_LEVEL
+    low, high = jnp.where(black, -_FAR, centre - half), jnp.where(white, _FAR, centre + half)
+    # sigmoid(b) - sigmoid(a) = sigmoid(b) sigmoid(-a) (1 - exp(a - b)), which never cancels.
+    width = jnp.where(black | white, _FAR, 2 * half)
+    gap, low_tail, high_tail = -jnp.expm1(-width), jnp.exp(-jnp.abs(low)), jnp.exp(-jnp.abs(high))
+    value = jnp.log(gap / ((1 + low_tail) * (1 + high_tail)))
+    below = jnp.where(low > 0, 1, low_tail) / (1 + low_tail)
+    above = jnp.where(high < 0, 1, high_tail) / (1 + high_tail)
+    by_scale = low * below - high * above - width * (1 - gap) / gap
+    return (
+        value + jnp.minimum(high, 0) - jnp.maximum(low, 0),
+        precision * (below - above),
+        jnp.where(log_scale > _LEAST_LOG_SCALE, by_scale, 0),
+    )
 
 
 @jax.custom_jvp
