@@ -16,7 +16,7 @@ TRAIN, TEST = IMAGES[:500], IMAGES[500:]
 TRUTH = np.log(1 / 3) + 36 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95))
 SMALL = {"latent_size": 2, "hidden_size": 16, "embedding_size": 16, "blocks": (0, 0)}
 SMALL |= {"epochs": 12, "batch_size": 64, "learning_rate": 0.01, "validation_share": 0.0}
-OWN = {"vae": {}, "lima": {"pretraining_epochs": 2}, "svae": {"num_components": 6}, "kvae": {}}
+OWN = {"vae": {}, "lima": {"pretraining_epochs": 2}, "svae": {"num_components": 3}, "kvae": {}}
 
 
 def make(name="vae", **options):

@@ -7,8 +7,9 @@ import pytest
 from jax import flatten_util
 from jax.scipy.special import gammaln
 from scipy import special, stats
+from sklearn import cluster
 
-from rll_jax.models.images import mixture
+from rll_jax.models.images import kmeans, mixture
 from rll_jax.models.images.likelihoods import LIKELIHOODS
 from rll_jax.models.images.networks import Architecture
 from rll_jax.models.images.svae import SVAE
@@ -125,3 +126,21 @@ def test_a_correction_that_would_leave_the_family_is_dropped():
     assert corrected < 1
     after = mixture.to_standard(jax.tree.map(np.add, START, step))
     assert min(x.min() for x in (after.concentration, after.strength, after.shape, after.rate)) > 0
+
+
+def test_the_clusters_start_anew_among_the_codes_on_the_last_step_of_warm_up():
+    def means(warmup_steps):
+        step, _ = move(linear(num_images=120, natural_step=1e-3, warmup_steps=warmup_steps))
+        return mixture.to_standard(jax.tree.map(np.add, START, step)).mean
+
+    codes = np.asarray(infer(START).mean)
+    wanted = cluster.KMeans(2, n_init=10, random_state=0).fit(codes).cluster_centers_
+    np.testing.assert_allclose(np.sort(means(0.5), 0), np.sort(wanted, 0), atol=1e-3)
+    np.testing.assert_allclose(means(2), mixture.to_standard(START).mean, atol=0.1)
+
+
+def test_kmeans_takes_fewer_distinct_points_than_clusters():
+    points = jnp.array([[1.0, 2.0], [1.0, 2.0], [3.0, 0.0]])
+    centres, variance = jax.jit(kmeans.fit, static_argnums=2)(KEY, points, 5)
+    assert set(map(tuple, centres.tolist())) == {(1, 2), (3, 0)}
+    assert not variance.any()

@@ -59,13 +59,15 @@ class Local(NamedTuple):
     kl: jax.Array
 
 
-def to_natural(mean: jax.Array, concentration: float, strength: float, shape: float) -> Terms:
-    """Natural parameters of clusters with these [K, D] means and an expected precision of 1."""
+def to_natural(
+    mean: jax.Array, concentration: float, strength: float, shape: float, variance: ArrayLike = 1.0
+) -> Terms:
+    """Natural parameters of clusters with these [K, D] means, and precisions near 1 / variance."""
     ones = jnp.ones_like(mean)
     return Terms(
         weight=(concentration - 1) * ones[:, 0],
         linear=strength * mean,
-        square=2 * shape + strength * mean**2,
+        square=2 * shape * variance + strength * mean**2,
         offset=strength * ones,
         volume=(2 * shape - 1) * ones,
     )

@@ -4,13 +4,15 @@ Representations and Fast Inference* (Johnson, Duvenaud, Wiltschko, Datta and Ada
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from rll_jax.models.autoencoder import Draws, draw_gaussian
-from rll_jax.models.images import mixture
+from rll_jax.models.images import kmeans, mixture
 from rll_jax.models.images.mixture import Local, Terms
 from rll_jax.models.images.vae import VAE, Metrics, Summary, Variables
 
@@ -43,11 +45,9 @@ class SVAE(VAE):
         """Random networks, and equal clusters with scattered means."""
         network_key, cluster_key = jax.random.split(key)
         params, state = super().init(network_key, mean, std)
-        latent, count = self.sizes.latent_size, 1 + self.num_images / self.num_components
-        centres = jax.random.normal(cluster_key, (self.num_components, latent))
+        centres = jax.random.normal(cluster_key, (self.num_components, self.sizes.latent_size))
         centres /= jnp.linalg.norm(centres, axis=1, keepdims=True)
-        clusters = mixture.to_natural(centres, count, count, count / 2)
-        return Variables(params | {"mixture": clusters}, state)
+        return Variables(params | {"mixture": self._equal_clusters(centres, 1.0)}, state)
 
     def infer(self, variables: Variables, statistics: Terms, x: jax.Array) -> Local:
         """Combines the encoder's evidence with the mixture's statistics."""
@@ -101,10 +101,21 @@ class SVAE(VAE):
         # The correction is noisy, and can carry a small cluster out of the family. The conjugate
         # part never does, so it stands in then, and while warm-up distorts the objective.
         safe = _keeps_half(natural, full) & (kl_weight == 1)
-        move = jax.tree.map(
-            lambda a, b, old: jnp.where(safe, a.T, b.T).T - old, full, conjugate, natural
-        )
+        moved = jax.tree.map(lambda a, b: jnp.where(safe, a.T, b.T).T, full, conjugate)
+        if self.warmup_steps:
+            # Clusters that form while the codes are noise merge or starve, so start them anew.
+            last = step == math.ceil(self.warmup_steps) - 1
+            moved = jax.lax.cond(last, lambda: self._placed_among(key, local), lambda: moved)
+        move = jax.tree.map(jnp.subtract, moved, natural)
         return grads | {"mixture": move}, metrics | {"corrected_share": safe.mean()}
+
+    def _placed_among(self, key: jax.Array, local: Local) -> Terms:
+        centres, spread = kmeans.fit(jax.random.fold_in(key, 2), local.mean, self.num_components)
+        return self._equal_clusters(centres, spread + local.variance.mean(0))
+
+    def _equal_clusters(self, centres: jax.Array, variance: ArrayLike) -> Terms:
+        count = 1 + self.num_images / self.num_components
+        return mixture.to_natural(centres, count, count, count / 2, variance)
 
     def _towards(self, natural: Terms, counts: Terms) -> Terms:
         def blend(old: jax.Array, prior: jax.Array, count: jax.Array) -> jax.Array:
