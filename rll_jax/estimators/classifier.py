@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import numbers
 import os
 from typing import Any, Self
 
@@ -12,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from rll_jax import losses
 from rll_jax.data import tables
 from rll_jax.data.scaling import Scaling
 from rll_jax.errors import InputError
-from rll_jax.estimators import classifier_recipe, storage
+from rll_jax.estimators import classifier_recipe, seeds, storage
 from rll_jax.estimators.classifier_inputs import Inputs, check_inputs, encode_labels
 from rll_jax.estimators.classifier_recipe import Recipe
 from rll_jax.training import workdir as workdirs
@@ -147,7 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             InputError: If the data or a setting cannot be used.
             DivergenceError: If the loss turns NaN or runs away.
         """
-        checked, seed = check_inputs(X), self._seed()
+        checked, seed = check_inputs(X), seeds.resolve(self.random_state)
         classes, labels = encode_labels(y, len(checked))
         inputs = Inputs.fit(checked)
         encoded, counts = inputs.encode(checked, None), np.bincount(labels)
@@ -216,12 +215,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def _from_saved(cls, saved: storage.Saved, *, module: nn.Module | None) -> Self:
         config, arrays = saved.config, saved.arrays
-        params: dict[str, Any]
-        settings: dict[str, Any]
-        params, settings = (
-            {name: tuple(x) if isinstance(x, list) else x for name, x in config[part].items()}
-            for part in ("params", "settings")
-        )
+        params, settings = (storage.with_tuples(config[part]) for part in ("params", "settings"))
         recipe, inputs = Recipe(**settings), Inputs.from_json(config["inputs"])
         if recipe.network == "module" and module is None:
             raise InputError(
@@ -268,13 +262,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self._module, self._variables, self._scaling, encoded
         )
         return raw + self._offsets
-
-    def _seed(self) -> int:
-        if not isinstance(self.random_state, numbers.Integral):
-            return int(check_random_state(self.random_state).randint(2**31))
-        if not 0 <= int(self.random_state) < 2**32:
-            raise InputError(f"The seed must be from 0 to 2**32 - 1, not {self.random_state}.")
-        return int(self.random_state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -233,10 +233,9 @@ def predict_logits(
     module: nn.Module, variables: Mapping[str, Any], scaling: Scaling, inputs: np.ndarray
 ) -> np.ndarray:
     """[N, C] float64 logits. Batches are padded to one shape, so one program serves any N."""
-    variables, parts = jax.device_put(variables), []
-    for start in range(0, len(inputs), _PREDICTION_ROWS):
-        rows = np.minimum(start + np.arange(_PREDICTION_ROWS), len(inputs) - 1)
-        parts.append(_apply(module, variables, scaling(inputs[rows])))
+    variables = jax.device_put(variables)
+    batches = sampling.padded_rows(len(inputs), _PREDICTION_ROWS)
+    parts = [_apply(module, variables, scaling(inputs[rows])) for rows in batches]
     return np.concatenate(parts, dtype=np.float64)[: len(inputs)]
 
 

@@ -2,29 +2,27 @@
 
 import dataclasses
 import functools
-import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 import tqdm.auto
 from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from rll_jax.data import sampling
 from rll_jax.data.images import as_images
 from rll_jax.errors import InputError
-from rll_jax.estimators import image_pixels, image_training, storage
+from rll_jax.estimators import image_pixels, image_training, seeds, storage
 from rll_jax.estimators.image_recipe import Recipe, checked, held_out_count
 from rll_jax.evaluation import importance
 from rll_jax.models.images.lima import LIMA
 from rll_jax.training import workdir as workdirs
 
 _ROWS = 64
-
-Seed = int | np.random.RandomState | None
 
 
 class Decomposition(NamedTuple):
@@ -160,7 +158,7 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
             InputError: If the data or a setting cannot be used.
             DivergenceError: If the loss turns NaN or runs away.
         """
-        images, seed = _check(X), _seed(self.random_state)
+        images, seed = _check(X), seeds.resolve(self.random_state)
         recipe = Recipe.resolve(self.get_params(deep=False), images)
         run = {**dataclasses.asdict(recipe), "random_state": seed}
         with workdirs.claim(self.workdir, run, images):
@@ -213,7 +211,9 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
         claims = claims.reshape(*claims.shape[:2], *self.image_shape_[:2])
         return Decomposition(self._pictures(drawings), claims)
 
-    def sample(self, n: int = 1, *, random_state: Seed = None, mean: bool = False) -> np.ndarray:
+    def sample(
+        self, n: int = 1, *, random_state: seeds.Seed = None, mean: bool = False
+    ) -> np.ndarray:
         """Draws new images.
 
         Args:
@@ -222,7 +222,7 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
             mean: Whether to give each pixel's mean and not a draw, which makes cleaner pictures.
         """
         check_is_fitted(self)
-        n, key = checked("n", n), jax.random.key(_seed(random_state))
+        n, key = checked("n", n), jax.random.key(seeds.resolve(random_state))
         parts = [
             np.asarray(_generate(self._model, not mean, self._variables, key, start))
             for start in range(0, n, _ROWS)
@@ -249,8 +249,8 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
     @classmethod
     def _from_saved(cls, saved: storage.Saved) -> Self:
         config = saved.config
-        self = cls(**_with_tuples(config["params"]))
-        recipe, shape = Recipe(**_with_tuples(config["settings"])), tuple(config["shape"])
+        self = cls(**storage.with_tuples(config["params"]))
+        recipe, shape = Recipe(**storage.with_tuples(config["settings"])), tuple(config["shape"])
         like = self._adopt(recipe, shape, config["num_images"], config["seed"], config["history"])
         self._variables = storage.unflatten(saved.arrays, "variables", like)
         return self
@@ -285,8 +285,7 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
         """Runs a method of the model on batches that are padded to one shape."""
         images, parts = self._images(X), []
         variables = jax.device_put(self._variables)
-        for start in range(0, len(images), _ROWS):
-            rows = np.minimum(start + np.arange(_ROWS), len(images) - 1)
+        for rows in sampling.padded_rows(len(images), _ROWS):
             x, _ = image_pixels.for_scoring(images[rows], self._recipe.likelihood)
             parts.append(jax.device_get(keep(_call(self._model, method, variables, x))))
         return jax.tree.map(lambda *batches: np.concatenate(batches)[: len(images)], *parts)
@@ -316,15 +315,3 @@ def _check(X: Any) -> np.ndarray:
     except ValueError:
         raise InputError("The images in X differ in size. Resize them to one shape.") from None
     return as_images(array, name="X")
-
-
-def _seed(random_state: Seed) -> int:
-    if not isinstance(random_state, numbers.Integral):
-        return int(check_random_state(random_state).randint(2**31))
-    if not 0 <= int(random_state) < 2**32:
-        raise InputError(f"The seed must be from 0 to 2**32 - 1, not {random_state}.")
-    return int(random_state)
-
-
-def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(x) if isinstance(x, list) else x for name, x in values.items()}

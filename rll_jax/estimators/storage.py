@@ -123,6 +123,11 @@ def unflatten(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any:
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
 
 
+def with_tuples(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives saved settings back the tuples that JSON turned into lists."""
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in settings.items()}
+
+
 def _arrays_path(folder: pathlib.Path, manifest: Mapping[str, Any]) -> pathlib.Path:
     return folder / f"arrays-{manifest['arrays_sha256'][:16]}.safetensors"
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from rll_jax import training
 from rll_jax.data import tokens
@@ -21,7 +21,7 @@ from rll_jax.data.dates import Calendar
 from rll_jax.data.embeddings import read_embeddings
 from rll_jax.data.vocabulary import Vocabulary, random_halves
 from rll_jax.errors import InputError
-from rll_jax.estimators import storage
+from rll_jax.estimators import seeds, storage
 from rll_jax.estimators.topics import RECIPES, checks, dating
 from rll_jax.estimators.topics.recipe import Job, Recipe, Size
 from rll_jax.evaluation import bands, coherence, perplexity
@@ -391,9 +391,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         """Fits the model, and returns the counts of all the documents."""
         if self.model not in RECIPES:
             raise InputError(f"--model must be one of {', '.join(RECIPES)}, not {self.model!r}.")
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = int(check_random_state(seed).randint(1 << 31))
+        seed = seeds.resolve(self.random_state)
         settings = checks.plain_settings(self._arguments() | {"random_state": seed})
         options = {name: value for name, value in settings.items() if name not in _OWN}
         vocabulary, counts = self._read(X, words)
@@ -434,7 +432,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
             return {"loss": np.log(scores["completion_perplexity"]), **scores}
 
         workdir = None if self.workdir is None else pathlib.Path(self.workdir)
-        job = Job(train, int(seed), workdir, self.progress, embeddings, train_periods)
+        job = Job(train, seed, workdir, self.progress, embeddings, train_periods)
         run = self._arguments() | dataclasses.asdict(recipe) | {"random_state": seed}
         with workdirs.claim(workdir, run, counts, periods, embeddings and embeddings.vectors):
             result = recipe.fit(job, validate if len(aside) else None, self.patience)

@@ -28,6 +28,15 @@ class Draws(NamedTuple):
     kl: jax.Array
 
 
+def gaussian_kl(
+    mean: jax.Array, log_std: jax.Array, prior_mean: ArrayLike = 0.0, prior_std: ArrayLike = 1.0
+) -> jax.Array:
+    """The KL divergence from a diagonal Gaussian to its prior, in each dimension."""
+    offset = (mean - prior_mean) / prior_std
+    log_scale = log_std - jnp.log(prior_std)
+    return 0.5 * (offset**2 + jnp.expm1(2 * log_scale)) - log_scale
+
+
 def draw_gaussian(
     key: jax.Array,
     mean: jax.Array,
@@ -45,7 +54,7 @@ def draw_gaussian(
     return Draws(
         z=mean[:, None] + jnp.exp(log_std)[:, None] * noise,
         log_ratio=(0.5 * (noise**2 - standardised**2) + log_scale[:, None]).sum(-1),
-        kl=(0.5 * (offset**2 + jnp.expm1(2 * log_scale)) - log_scale).sum(-1),
+        kl=gaussian_kl(mean, log_std, prior_mean, prior_std).sum(-1),
     )
 
 

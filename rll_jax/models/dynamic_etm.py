@@ -129,9 +129,9 @@ class Objective:
         log_topics = model.log_topics(mean + noise)
         noise = jax.random.normal(walk_key, model_state.topic_shares.shape)
         path, walk_kl = self.walk.bind({"params": params["walk"]})(model_state.summaries, noise)
-        drift_kl = walks.gaussian_kl(
+        drift_kl = autoencoder.gaussian_kl(
             WAVE_PACE * params["wave_means"], WAVE_PACE * params["wave_log_stds"]
-        )
+        ).sum()
 
         def infer(bags: Bags, key: jax.Array, samples: int) -> Inference:
             nonlocal model_state

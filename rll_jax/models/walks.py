@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rll_jax.models.autoencoder import gaussian_kl
+
 MOST_WAVES = 64
 
 
@@ -34,13 +36,6 @@ def waves(num_periods: int, most: int = MOST_WAVES) -> Waves:
     shapes = np.cos((np.arange(num_periods)[:, None] + 0.5) * angles)
     shapes = (shapes * np.sqrt(2 / num_periods) / (2 * np.sin(angles / 2))).astype(np.float32)
     return Waves(shapes[:, :most], np.square(shapes[:, most:]).sum(1))
-
-
-def gaussian_kl(mean: Any, log_std: Any, prior_mean: Any = 0.0, prior_std: Any = 1.0) -> jax.Array:
-    """The total KL divergence between two diagonal Gaussians."""
-    log_scale = log_std - jnp.log(prior_std)
-    offset = (mean - prior_mean) / prior_std
-    return (0.5 * (offset**2 + jnp.expm1(2 * log_scale)) - log_scale).sum()
 
 
 class AmortisedWalk(nn.Module):
@@ -79,7 +74,7 @@ class AmortisedWalk(nn.Module):
         path = jax.lax.scan(advance, jnp.zeros(self.size), (gains, pushes))[1]
         before = jnp.pad(path[:-1], ((1, 0), (0, 0)))
         means = before + gains * (targets - before)
-        return path, gaussian_kl(means, log_stds, before, jnp.where(first, 1, self.step_std))
+        return path, gaussian_kl(means, log_stds, before, jnp.where(first, 1, self.step_std)).sum()
 
 
 class _LSTM(nn.Module):

@@ -166,6 +166,12 @@ def test_a_huge_learning_rate_stops_training(name):
         fit(name, learning_rate=10)
 
 
+@pytest.mark.parametrize("seed", [-1, 2**32, 0.5, "seven"])
+def test_an_unusable_seed_is_refused(seed):
+    with pytest.raises(InputError, match="seed"):
+        fit("lda", random_state=seed)
+
+
 def test_another_seed_gives_another_model():
     assert not np.array_equal(fit("lda", random_state=1).topic_word_, fitted("lda").topic_word_)
 

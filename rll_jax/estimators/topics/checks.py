@@ -23,7 +23,6 @@ _LEAST_WHOLE = {
     "reflective_samples": 1,
     "embedding_size": 1,
     "inference_steps": 0,
-    "random_state": 0,
 }
 _POSITIVE = {"learning_rate", "proportion_prior", "prior_std", "topic_drift", "share_drift"}
 _NOT_NEGATIVE = {

@@ -14,7 +14,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from rll_jax.models.autoencoder import draw_gaussian
+from rll_jax.models.autoencoder import gaussian_kl
 from rll_jax.models.images import networks
 from rll_jax.models.images.vae import VAE, Metrics, Summary, Variables, standardise
 
@@ -79,7 +79,7 @@ class KVAE:
             code, log_std = self.member.encode(one, x)
             decoded = self.member.decode(one, code)
             # The ELBO with its expectation taken at the mean, so that no draw is needed.
-            fit = self.member.log_likelihood(decoded, x) - draw_gaussian(key, code, log_std, 0).kl
+            fit = self.member.log_likelihood(decoded, x) - gaussian_kl(code, log_std).sum(-1)
             return code, fit, self.member.render(decoded)
 
         codes, fits, pictures = self._map(explain, variables, jax.random.key(0))
