@@ -167,7 +167,13 @@ def test_the_reflective_objective_scores_each_image_under_its_partners_codes(nam
 
 @pytest.mark.parametrize(
     ("name", "objective", "likelihood"),
-    [("lima", "iwae", "gaussian"), ("svae", "rae", "logistic"), ("kvae", "rae", "gaussian")],
+    [
+        ("lima", "rae", "bernoulli"),
+        ("pixel_noise", "vae", "logistic"),
+        ("pixel_noise", "rae", "gaussian"),
+        ("svae", "iwae", "logistic"),
+        ("kvae", "rae", "logistic"),
+    ],
 )
 def test_models_take_any_objective_and_likelihood_with_convolutions(name, objective, likelihood):
     sizes = dataclasses.replace(TINY, image_shape=(5, 7, 3), channels=(2, 3), dtype="bfloat16")
@@ -179,14 +185,18 @@ def test_models_take_any_objective_and_likelihood_with_convolutions(name, object
         importance_samples=2,
     )
     model = KVAE(model, 2) if name == "kvae" else model
-    variables, x = random_variables(model), np.zeros((4, 3, 35), np.float32)
+    x = np.float32(np.random.default_rng(0).random((8, 3, 35)) < 0.5)
+    variables = random_variables(model)
+    variables.params["decoder"] = jax.tree.map(lambda a: a / 9, variables.params["decoder"])
     if name == "svae":
-        grads, metrics = jax.eval_shape(model.directions, variables, x, KEY, 0)
+        grads, metrics = jax.jit(model.directions)(variables, x, KEY, 0)
     else:
         gradient = jax.grad(functools.partial(model.objective, step=0, train=True), has_aux=True)
-        grads, (metrics, _) = jax.eval_shape(gradient, *variables, x, KEY)
+        grads, (metrics, _) = jax.jit(gradient)(*variables, x, KEY)
     assert ("ignored_share" in metrics) == (objective == "rae")
-    assert {leaf.dtype.name for leaf in jax.tree.leaves((grads, metrics))} == {"float32"}
+    for leaf in jax.tree.leaves((grads, metrics)):
+        assert leaf.dtype == np.float32
+        assert np.isfinite(leaf).all()
     assert jax.eval_shape(model.summarise, variables, x).reconstruction.shape == x.shape
 
 

@@ -88,11 +88,17 @@ class LIMA(VAE):
 
     def log_joint(self, decoded: Mixture, x: jax.Array) -> jax.Array:
         """[..., K, N] log p(pixel n, and that it picked k | z)."""
-        each = self.likelihood.log_prob(decoded.outputs, x[..., None, None, :, :])
-        each = _total(each)
-        draws = each.shape[-2]
-        pooled = each[..., 0, :] if draws == 1 else jax.nn.logsumexp(each, -2) - math.log(draws)
-        return pooled + decoded.log_proportions[..., None]
+        *leading, components, draws = decoded.outputs.shape[:-3]
+        batch = jnp.broadcast_shapes(tuple(leading), x.shape[:-2])
+        # Axes are merged because jaxlib 0.10.2 and 0.11.0 crash on a CPU when they sum over seven.
+        outputs = decoded.outputs
+        if math.prod(leading) > 1:
+            outputs = jnp.broadcast_to(outputs, (*batch, *outputs.shape[-5:]))
+        outputs = outputs.reshape(-1, components * draws, *outputs.shape[-3:])
+        x = jnp.broadcast_to(x, (*batch, *x.shape[-2:])).reshape(-1, 1, *x.shape[-2:])
+        each = _total(self.likelihood.log_prob(outputs, x)).reshape(-1, draws, x.shape[-1])
+        pooled = each[:, 0] if draws == 1 else jax.nn.logsumexp(each, 1) - math.log(draws)
+        return pooled.reshape(*batch, components, -1) + decoded.log_proportions[..., None]
 
     def log_likelihood(self, decoded: Mixture, x: jax.Array) -> jax.Array:
         """log p(x | z), with each pixel's pick summed out."""
