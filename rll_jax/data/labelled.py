@@ -148,6 +148,8 @@ def read_inputs(
     splits = _read_arrays(source, data_dir, None, _size(image_shape or ()), notes)
     if splits is not None:
         split = splits[1] or splits[0]
+        if splits[1]:
+            notes.append(f"{source} has a training set and a test set; only the test set was read.")
         shape = image_shape or (None if columns is None else [len(columns)])
         inputs = _array_inputs(split.inputs, str(source), shape, notes)
         return Examples(inputs, None, split.names or np.arange(len(inputs)), tuple(notes))
