@@ -22,6 +22,10 @@ _BINARISED = (
     "The likelihood is Bernoulli, so each grey pixel was drawn as black or white: afresh for each "
     "training batch, and once for each test image. --likelihood=logistic models the greys."
 )
+_STOPPED = (
+    "Training took {trained} of {planned} epochs: the held-out images stopped gaining, and the "
+    "best epoch was kept. To go further, raise --patience in a new --workdir."
+)
 
 
 def run(
@@ -76,6 +80,11 @@ def run(
         if not processes.is_first():
             return {}
         model.save(folder / "model")
+        if (trained := len(model.history_)) < (
+            planned := recipe.epochs + recipe.pretraining_epochs
+        ):
+            notes.append(_STOPPED.format(trained=trained, planned=planned))
+            cli.tell(notes[-1:])
         settings = {"data": data, "test_data": test_data, "test_share": test_share}
         settings |= {"test_samples": test_samples, "data_dir": data_dir, "image_size": image_size}
         metrics = _write(folder, model, test, settings | job, notes)

@@ -11,7 +11,6 @@ import numpy as np
 import rll_jax
 from rll_jax.data import labelled
 from rll_jax.errors import InputError
-from rll_jax.estimators import storage
 from rll_jax.evaluation import importance
 
 from . import cells
@@ -33,38 +32,34 @@ class Plan(NamedTuple):
         settings: What all rows share. Of the epochs, the first `elbo_epochs` are pretraining in
             the row that has it.
         kvae: The smaller networks that keep three VAEs to the size of one.
-        short_rows: The epochs of rows that get fewer, unless `epochs` is given.
         test_images: How many of the first test images are scored.
         samples: Importance samples for each.
     """
 
     settings: dict[str, Any]
     kvae: dict[str, int]
-    short_rows: dict[str, int]
     test_images: int
     samples: int
 
 
-_SHARED = {"hidden_size": 128, "weight_decay": 0.02, "patience": 1000}
+_SHARED = {"learning_rate": 0.003, "weight_decay": 0.02, "patience": 1000}
 PLANS = {
     "mnist": Plan(
         _SHARED
         | {"likelihood": "bernoulli", "latent_size": 32, "embedding_size": 128, "blocks": (4, 6)}
         | {"objective": "iwae", "epochs": 68, "elbo_epochs": 60, "kl_warmup_epochs": 2.0}
-        | {"batch_size": 256, "learning_rate": 0.003},
+        | {"batch_size": 256, "hidden_size": 128},
         kvae={"hidden_size": 64, "embedding_size": 80},
-        short_rows={"lima": 26, "svae": 8, "kvae": 8},
         test_images=10_000,
         samples=1000,
     ),
     "cifar10": Plan(
         _SHARED
-        | {"likelihood": "logistic", "latent_size": 64, "embedding_size": 96, "blocks": (1, 1)}
-        | {"objective": "vae", "epochs": 2, "elbo_epochs": 1, "kl_warmup_epochs": 0.0}
-        | {"batch_size": 128, "learning_rate": 0.002},
-        kvae={"hidden_size": 48, "embedding_size": 32},
-        short_rows={},
-        test_images=1000,
+        | {"likelihood": "logistic", "latent_size": 128, "embedding_size": 144, "blocks": (1, 1)}
+        | {"objective": "vae", "epochs": 12, "elbo_epochs": 8, "kl_warmup_epochs": 1.0}
+        | {"batch_size": 128, "hidden_size": 192, "whiten": True},
+        kvae={"hidden_size": 104, "embedding_size": 48},
+        test_images=10_000,
         samples=100,
     ),
 }
@@ -108,7 +103,7 @@ def settings_for(data: str, row: str, epochs: int | None = None) -> dict[str, An
     )
     if row != "vae":
         settings["num_components"] = 10 if row == "svae" else 3
-    if epochs := epochs or plan.short_rows.get(row):
+    if epochs:
         first = settings["elbo_epochs"] * epochs // settings["epochs"]
         settings |= {"epochs": epochs, "elbo_epochs": first}
     if row == "lima_pretrained":
@@ -129,11 +124,12 @@ def _measure(
         assert test is not None
         # The VAE row's first stage is this row's pretraining, bit for bit.
         shared = row == "lima_pretrained" and (vae_folder / "model").exists()
-        if shared and not folder.exists():
+        resumed = folder.exists()
+        if shared and not resumed:
             shutil.copytree(vae_folder / "elbo", folder / "pretraining")
         start = time.process_time()
         model = rll_jax.ImageModel(**settings, workdir=folder, random_state=seed).fit(train.inputs)
-        minutes = (time.process_time() - start) / 60
+        minutes = None if resumed else (time.process_time() - start) / 60
         model.save(folder / "model")
         images = test.inputs[: plan.test_images]
         return {
@@ -146,15 +142,11 @@ def _measure(
 
     scoring = {"test_images": plan.test_images, "samples": plan.samples}
     result = cells.cell(workdir, measure, data=data, seed=seed, **scoring, **settings)
-    return result | {"history": storage.read(folder / "model").config["history"]}
+    return result | {"epochs": length}
 
 
 def _format(data: str, runs: dict[str, list[dict[str, Any]]]) -> str:
     scores = {row: np.array([one["scores"] for one in some]) for row, some in runs.items()}
-    # Rows of unequal length compare only at an epoch that all reached under one objective.
-    lengths = {len(some[0]["history"]) for some in runs.values()}
-    shared = PLANS[data].settings
-    common = min(lengths) * shared["elbo_epochs"] // shared["epochs"]
     lines = []
     for row, some in runs.items():
         nats, gain = scores[row].mean(1), ""
@@ -162,20 +154,18 @@ def _format(data: str, runs: dict[str, list[dict[str, Any]]]) -> str:
             gaps = (scores[row] - scores["vae"]).mean(0)
             gain = f"{gaps.mean():+.2f} ({gaps.std(ddof=1) / len(gaps) ** 0.5:.2f})"
         bits = (importance.bits_per_dimension(x, some[0]["shape"]) for x in nats)
-        minutes = cells.spread(one["minutes"] for one in some)
+        timed = [one["minutes"] for one in some if one["minutes"] is not None]
+        minutes = cells.spread(timed) + " after pretraining" * some[0]["shared"] if timed else ""
         line = {
             "Model": ROWS[row][0],
             "Parameters": f"{some[0]['parameters']:,}",
-            "Epochs": len(some[0]["history"]),
-            "CPU minutes": minutes + " after pretraining" * some[0]["shared"],
+            "Epochs": some[0]["epochs"],
+            "CPU minutes": minutes or "unknown: resumed",
             "Nats": cells.spread(nats, 2),
             "Printed": ROWS[row][1][data],
             "Over the VAE (standard error)": gain,
             "Bits per dimension": cells.spread(bits, 3),
         }
-        if len(lengths) > 1:
-            early = (-one["history"][common - 1]["validation_loss"] for one in some)
-            line[f"Validation at epoch {common}"] = cells.spread(early, 2)
         lines.append(line)
     seeds, images = next(iter(scores.values())).shape
     return (

@@ -57,6 +57,8 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
         embedding_size: The width of a dense decoder's last layer: LIMA's embedding of a pixel.
         blocks: The number of residual blocks in the encoder, and in the decoder.
         channels: The convolutions' widths. Each halves the image.
+        whiten: Whether a dense encoder reads each image's first `hidden_size` principal components
+            in place of its pixels. By default it does from 10,000 images, if they are not binary.
         noise: Whether LIMA draws its noise once for each "image", or for each "pixel".
         shared_trunk: Whether LIMA's networks share all but their last layer.
         importance_samples: Draws for each training image. By default 1 for the ELBO, else 5.
@@ -99,6 +101,7 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
         embedding_size: int = 128,
         blocks: tuple[int, ...] = (2, 3),
         channels: tuple[int, ...] = (16, 32),
+        whiten: bool | None = None,
         noise: str = "image",
         shared_trunk: bool = True,
         importance_samples: int | None = None,
@@ -130,6 +133,7 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
         self.embedding_size = embedding_size
         self.blocks = blocks
         self.channels = channels
+        self.whiten = whiten
         self.noise = noise
         self.shared_trunk = shared_trunk
         self.importance_samples = importance_samples
@@ -160,6 +164,7 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
         """
         images, seed = _check(X), seeds.resolve(self.random_state)
         recipe = Recipe.resolve(self.get_params(deep=False), images)
+        images = image_pixels.widen_bits(images, recipe.likelihood)
         run = {**dataclasses.asdict(recipe), "random_state": seed}
         with workdirs.claim(self.workdir, run, images):
             variables, history = image_training.fit(
@@ -279,14 +284,14 @@ class ImageModel(DensityMixin, TransformerMixin, BaseEstimator):
             raise InputError(
                 f"X has shape {np.shape(X)}, but the model takes images of shape {self._shape}."
             )
-        return images
+        return image_pixels.widen_bits(images, self._recipe.likelihood)
 
     def _map(self, method: str, X: Any, keep: Callable[[Any], Any]) -> Any:
         """Runs a method of the model on batches that are padded to one shape."""
         images, parts = self._images(X), []
         variables = jax.device_put(self._variables)
         for rows in sampling.padded_rows(len(images), _ROWS):
-            x, _ = image_pixels.for_scoring(images[rows], self._recipe.likelihood)
+            x = image_pixels.for_encoding(images[rows], self._recipe.likelihood)
             parts.append(jax.device_get(keep(_call(self._model, method, variables, x))))
         return jax.tree.map(lambda *batches: np.concatenate(batches)[: len(images)], *parts)
 

@@ -3,16 +3,26 @@
 import zlib
 
 import numpy as np
+from sklearn.utils import extmath
 
 _SAMPLE = 10_000
+_MOST_SAMPLE_VALUES = 1 << 26
+
+
+def widen_bits(images: np.ndarray, likelihood: str) -> np.ndarray:
+    """For a Bernoulli, reads bytes that are all 0 or 1 as black and white."""
+    bits = likelihood == "bernoulli" and images.dtype == np.uint8 and images.max() == 1
+    return images * np.uint8(255) if bits else images
 
 
 def choose_likelihood(images: np.ndarray) -> str:
     """Bernoulli for ink on paper, and for anything else the discretised logistic."""
-    values = _planes(images[:: 1 + len(images) // 500])
-    distance = np.minimum(values, 1 - values)
-    inked = images.shape[-1] == 1 and (distance < 0.1).mean() >= 0.5
-    return "bernoulli" if inked or not distance.any() else "logistic"
+    values = _planes(widen_bits(images[:: 1 + len(images) // 500], "bernoulli"))
+    black, white = (values < 0.1).mean(), (values > 0.9).mean()
+    grey = 1 - black - white
+    # A dark photograph is mostly black too, but what is not black is grey.
+    inked = images.shape[-1] == 1 and grey <= 0.5 and min(black, white) >= grey / 5
+    return "bernoulli" if inked or np.isin(values, (0, 1)).all() else "logistic"
 
 
 def moments(images: np.ndarray, likelihood: str) -> tuple[np.ndarray, np.ndarray]:
@@ -27,12 +37,30 @@ def moments(images: np.ndarray, likelihood: str) -> tuple[np.ndarray, np.ndarray
     return mean.astype(np.float32), np.sqrt((square - mean**2).clip(0)).astype(np.float32)
 
 
+def principal_axes(images: np.ndarray, count: int) -> np.ndarray:
+    """[C x pixels, count] directions of most variance, scaled to make that variance about 1."""
+    some = images[:: 1 + max(len(images) // _SAMPLE, images.size // _MOST_SAMPLE_VALUES)]
+    values = _planes(some).reshape(len(some), -1)
+    values -= values.mean(0)
+    _, lengths, axes = extmath.randomized_svd(values, count, n_iter=4, random_state=0)
+    variances = lengths**2 / len(values)
+    # The floor keeps a direction in which these images barely differ from being blown up.
+    scaled = axes.T / np.sqrt(variances + 1e-4 * variances[0] + 1e-6)
+    return np.pad(scaled, ((0, 0), (0, count - len(axes)))).astype(np.float32)
+
+
 def for_training(images: np.ndarray, likelihood: str, rng: np.random.Generator) -> np.ndarray:
     """A batch's values. For a Bernoulli, each grey is the chance of a fresh coin."""
-    values = _planes(images)
-    if likelihood == "bernoulli":
-        return rng.random(values.shape, np.float32) < values
-    return np.rint(255 * values) / 255 if likelihood == "logistic" else values
+    if likelihood != "bernoulli":
+        return for_encoding(images, likelihood)
+    chances = _planes(images)
+    return rng.random(chances.shape, np.float32) < chances
+
+
+def for_encoding(images: np.ndarray, likelihood: str) -> np.ndarray:
+    """Values with no chance in them, so that images that are alike get codes that are alike."""
+    values, top = _planes(images), {"bernoulli": 1, "logistic": 255}.get(likelihood)
+    return values if top is None else np.rint(top * values) / top
 
 
 def for_scoring(images: np.ndarray, likelihood: str) -> tuple[np.ndarray, np.ndarray]:

@@ -17,12 +17,17 @@ from rll_jax.models.images.lima import LIMA
 from rll_jax.models.images.networks import Architecture
 from rll_jax.models.images.svae import SVAE
 from rll_jax.models.images.vae import VAE
+from rll_jax.training import mesh
 
 MAX_IMAGE_VALUES = 1 << 17
 
 _COMPONENTS = {"vae": 1, "lima": 4, "svae": 10, "kvae": 3}
 _LEAST_STEPS_PER_EPOCH = 50
 _MOST_VALIDATION_IMAGES = 1000
+# With fewer, an encoder does better to learn its own directions.
+_LEAST_IMAGES_TO_WHITEN = 10_000
+# What a training step holds for each decoded value, as XLA reports it.
+_BYTES_PER_VALUE = 16
 _CHOICES = {
     "model": tuple(_COMPONENTS),
     "objective": autoencoder.OBJECTIVES,
@@ -37,6 +42,7 @@ _FOLLOW_THE_DATA = (
     "num_components",
     "importance_samples",
     "steps_per_epoch",
+    "whiten",
 )
 _MAY_BE_ZERO = ("pretraining_epochs", "elbo_epochs")
 _LIMA_DEFAULTS = {"noise": "image", "shared_trunk": True, "pretraining_epochs": 0}
@@ -73,6 +79,7 @@ class Recipe:
     validation_share: float
     patience: int
     dtype: str
+    whiten: bool = False
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], images: np.ndarray) -> Self:
@@ -91,10 +98,25 @@ class Recipe:
         chosen.setdefault("importance_samples", 1 if objective == "vae" else 5)
         chosen.setdefault("num_components", _COMPONENTS[chosen["model"]])
         chosen.setdefault("likelihood", image_pixels.choose_likelihood(images))
+        dense, binary = chosen["network"] == "dense", chosen["likelihood"] == "bernoulli"
+        chosen.setdefault("whiten", dense and not binary and len(images) >= _LEAST_IMAGES_TO_WHITEN)
         kept = len(images) - held_out_count(len(images), chosen["validation_share"])
         one_pass = math.ceil(kept / chosen["batch_size"])
         chosen.setdefault("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
-        return cls(**chosen)
+        recipe = cls(**chosen)
+        recipe._check_memory(images.shape[1:])
+        return recipe
+
+    def _check_memory(self, image_shape: tuple[int, ...]) -> None:
+        partners = self.reflective_samples if self.objective == "rae" else 0
+        draws = self.batch_size * self.importance_samples * (1 + partners)
+        needed = _BYTES_PER_VALUE * draws * self.build(image_shape, 1).values_per_draw
+        if needed > (memory := mesh.memory_bytes()):
+            raise InputError(
+                f"A training step would need about {needed / 1e9:,.0f} GB, and there are "
+                f"{memory / 1e9:,.0f}. Lower --batch_size, --image_size or --importance_samples, "
+                "which counts draws in training; --test_samples counts those in scoring."
+            )
 
     def build(self, image_shape: tuple[int, ...], num_images: int) -> VAE | KVAE:
         """The model, for a training set of this many images."""
@@ -105,6 +127,7 @@ class Recipe:
             blocks=self.blocks,
             embedding_size=self.embedding_size,
             channels=self.channels if self.network == "convolutional" else (),
+            whiten=self.whiten,
             dtype=self.dtype,
         )
         criterion = autoencoder.Criterion(
@@ -125,8 +148,9 @@ class Recipe:
 
 
 def held_out_count(num_images: int, share: float) -> int:
-    """How many images validation takes."""
-    return min(int(share * num_images), _MOST_VALIDATION_IMAGES)
+    """How many images validation takes: at least one of a few, which are the soonest memorised."""
+    wanted = max(int(share * num_images), share > 0)
+    return min(wanted, num_images - 1, _MOST_VALIDATION_IMAGES)
 
 
 def checked(name: str, value: Any) -> Any:
@@ -144,7 +168,7 @@ def checked(name: str, value: Any) -> Any:
     listed = isinstance(value, tuple | list)
     if name in _CHOICES:
         valid, wanted = value in _CHOICES[name], f"one of {', '.join(_CHOICES[name])}"
-    elif name in ("adaptive", "shared_trunk"):
+    elif name in ("adaptive", "shared_trunk", "whiten"):
         valid, wanted = isinstance(value, bool), "true or false"
     elif name == "alpha":
         valid, wanted = 0 <= number <= 1, "from 0 to 1"
@@ -175,6 +199,8 @@ def _check_together(settings: Mapping[str, Any], image_shape: tuple[int, ...]) -
             raise InputError(f"{name} is a setting of LIMA, and the model is {model}.")
     if model == "vae" and settings.get("num_components", 1) != 1:
         raise InputError("A VAE has one component. For more, choose lima, svae or kvae.")
+    if settings.get("whiten") and settings["network"] != "dense":
+        raise InputError("whiten is a setting of the dense network. Convolutions need the pixels.")
     if settings["elbo_epochs"] >= settings["epochs"]:
         raise InputError("epochs counts the elbo_epochs too, and must be more than them.")
     if math.prod(image_shape) > MAX_IMAGE_VALUES:

@@ -81,6 +81,8 @@ def fit(
             workdir=pathlib.Path(workdir, name) if workdir else None,
             progress=progress,
             description=name,
+            # A density's logarithm passes through 0, and moves by nats for each value.
+            loss_scale=images[0].size if recipe.likelihood == "gaussian" else 1.0,
         )
         history.extend(
             row | {count: row[count] + last[count] for count in ("epoch", "step")}
@@ -95,10 +97,13 @@ def fit(
 
     model = build()
     variables = initialise(model, init_key, *moments)
+    if recipe.whiten:
+        count = variables.state["axes"].shape[1]
+        variables.state["axes"] = image_pixels.principal_axes(images, count)
     if recipe.pretraining_epochs:
         assert isinstance(model, LIMA)
         vae = model.pretraining_model
-        start = initialise(vae, init_key, *moments)
+        start = initialise(vae, init_key, *moments)._replace(state=variables.state)
         trained = stage("pretraining", vae, start, recipe.pretraining_epochs, 1.0)
         params = jax.jit(model.start_from)(variables.params, trained.params)
         variables = variables._replace(params=params)

@@ -52,12 +52,14 @@ class _Record:
     steps: int = 0
     totals: dict[str, float] = dataclasses.field(default_factory=dict)
 
-    def add(self, fetched: list[dict[str, Any]], last_step: int, runaway_factor: float) -> None:
+    def add(
+        self, fetched: list[dict[str, Any]], last_step: int, runaway_factor: float, scale: float
+    ) -> None:
         """Checks some steps' metrics, and counts them toward the epoch's."""
         losses = np.array([metrics["loss"] for metrics in fetched], np.float64)
         if self.first_loss is None:
             self.first_loss = float(losses[0])
-        limit = runaway_factor * max(1.0, abs(self.first_loss))
+        limit = runaway_factor * max(scale, abs(self.first_loss))
         divergence.check_losses(losses, last_step - len(losses) + 1, limit)
         self.steps += len(fetched)
         for metrics in fetched:
@@ -87,6 +89,7 @@ def train(
     progress: bool | None = None,
     description: str = "Training",
     runaway_factor: float = 100.0,
+    loss_scale: float = 1.0,
     checkpoint_seconds: float = 10.0,
 ) -> Result:
     """Trains any model. A resumed run ends with the same parameters as an unbroken one.
@@ -108,6 +111,7 @@ def train(
         progress: Whether to show a progress bar; by default only on a terminal or in a notebook.
         description: The progress bar's label.
         runaway_factor: How many times its first size the loss may reach.
+        loss_scale: The least that this first size is taken to be, for a loss that can start at 0.
         checkpoint_seconds: The least time between two regular checkpoints.
 
     Returns:
@@ -145,7 +149,7 @@ def train(
 
         def sync() -> None:
             if pending:
-                record.add(jax.device_get(pending), int(state.step), runaway_factor)
+                record.add(jax.device_get(pending), int(state.step), runaway_factor, loss_scale)
                 pending.clear()
                 loss = record.totals["loss"] / record.steps
                 bar.set_postfix(step=int(state.step), loss=loss, refresh=False)

@@ -4,6 +4,8 @@ Steps are written for the global batch and `jit` partitions them, so the number 
 neither the objective nor the random draws.
 """
 
+import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +21,16 @@ def data_mesh(devices: Sequence[Any] | None = None) -> Mesh:
     devices = jax.devices() if devices is None else devices
     # Explicit axes, the default, refuse gathers and segment sums on sharded indices.
     return jax.make_mesh((len(devices),), (DATA_AXIS,), (AxisType.Auto,), devices=devices)
+
+
+def memory_bytes() -> float:
+    """The memory of all devices together, or infinity where that cannot be told."""
+    device = jax.local_devices()[0]
+    if device.platform != "cpu":
+        return (device.memory_stats() or {}).get("bytes_limit", math.inf) * jax.device_count()
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * jax.process_count()
 
 
 def replicate(tree: Any, mesh: Mesh) -> Any:

@@ -89,6 +89,31 @@ def test_a_grey_image_gets_the_same_answers_alone_in_company_and_as_bytes():
     assert not np.array_equal(model.sample(5), model.sample(5))
 
 
+def test_images_that_are_alike_get_the_same_code_and_bytes_of_0_and_1_are_binary():
+    model = fitted("vae")
+    np.testing.assert_array_equal(model.transform(0.2 + 0.6 * TEST), model.transform(TEST))
+    np.testing.assert_array_equal(model.score_samples(np.uint8(TEST)), model.score_samples(TEST))
+    assert_same_parameters(make().fit(np.uint8(TRAIN)), model)
+
+
+def test_a_gaussian_whose_loss_starts_at_zero_has_not_run_away():
+    rng = np.random.default_rng(0)
+    flat = 0.5 + 0.242 * rng.choice([-1, 1], (256, 1, 1)) + 0.003 * rng.normal(size=(256, 12, 12))
+    assert make(likelihood="gaussian").fit(flat).score(flat) > 300
+
+
+def test_a_whitening_encoder_sees_unit_components_through_pretraining_and_saving(tmp_path):
+    pictures = np.uint8(TRAIN[..., None] * [100, 150, 200] + RNG.integers(50, size=(500, 6, 6, 3)))
+    model = make("lima", whiten=True, epochs=2).fit(pictures)
+    values = image_pixels.for_encoding(pictures, "logistic").reshape(500, -1)
+    seen = values @ model._variables.state["axes"]
+    np.testing.assert_allclose(np.cov(seen.T), np.eye(16), atol=0.05)
+    assert np.abs(model.reconstruct(pictures) - pictures / 255).mean() < 0.1
+    model.save(tmp_path)
+    assert rll_jax.load(tmp_path).score(pictures[:9]) == model.score(pictures[:9])
+    assert np.isfinite(image_pixels.principal_axes(np.zeros((3, 4, 4, 1), "B"), 16)).all()
+
+
 def test_a_run_that_is_extended_equals_an_unbroken_one_and_other_data_is_refused(tmp_path):
     make("lima", epochs=5, workdir=tmp_path).fit(TRAIN)
     assert_same_parameters(make("lima", workdir=tmp_path).fit(TRAIN), fitted("lima"))
@@ -129,6 +154,8 @@ def test_it_clones_and_says_when_it_is_not_fitted():
         ({"learning_rate": np.nan}, TEST, "above 0"),
         ({"dtype": "float16"}, TEST, "dtype must be one of"),
         ({"random_state": -1}, TEST, "seed"),
+        ({"whiten": True, "network": "convolutional"}, TEST, "whiten is a setting of the dense"),
+        ({"importance_samples": 10**9}, TEST, r"would need about [\d,]+ GB.*--test_samples"),
         ({}, 255.0 * TEST, "from 0 to 255"),
         ({}, TEST.reshape(100, -1), r"images are \[N, H, W\]"),
         ({}, [TEST[0], TEST[1, 1:]], "differ in size"),
@@ -156,7 +183,8 @@ def test_greys_are_coins_and_the_likelihood_follows_the_data():
     coins = image_pixels.for_training(greys, "bernoulli", rng).mean(0)[0]
     assert coins.tolist() == [0, pytest.approx(0.2, abs=0.02), 1]
     photos = rng.integers(256, size=(9, 4, 4, 3), dtype=np.uint8)
-    found = [image_pixels.choose_likelihood(x) for x in (greys, photos, photos[..., :1])]
-    assert found == ["bernoulli", "logistic", "logistic"]
+    grey = photos[..., :1]
+    found = [image_pixels.choose_likelihood(x) for x in (greys, photos, grey, grey // 8)]
+    assert found == ["bernoulli", "logistic", "logistic", "logistic"]
     values, _ = image_pixels.for_scoring(photos, "logistic")
     np.testing.assert_allclose(image_pixels.to_images(values, (4, 4, 3)), photos / 255, rtol=1e-6)

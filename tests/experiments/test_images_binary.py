@@ -69,6 +69,15 @@ def test_a_sources_own_test_images_are_resized_with_the_rest(tmp_path):
     np.savez(tmp_path / "both.npz", x_train=pixels, x_test=pixels[:2])
     train, test = labelled.read_images(tmp_path / "both.npz", image_size=4)
     assert (train.inputs.shape, test.inputs.shape) == ((5, 4, 4, 1), (2, 4, 4, 1))
+    applied = labelled.read_inputs(tmp_path / "both.npz", columns=None)
+    assert "only the test set was read" in applied.notes[0]
+
+
+def test_a_handful_of_images_still_stop_early_and_the_user_is_told(tmp_path):
+    np.save(tmp_path / "few.npy", np.random.default_rng(0).integers(256, size=(9, 4, 4), dtype="B"))
+    options = SMALL | {"model": "vae", "validation_share": 0.1, "patience": 1, "test_samples": 2}
+    images.run(data=str(tmp_path / "few.npy"), workdir=str(tmp_path / "run"), **options)
+    assert " of 30 epochs: " in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("data", "shape"), [("mnist", (28, 28, 1)), ("cifar10", (32, 32, 3))])
@@ -90,7 +99,7 @@ def test_the_table_resumes_and_reusing_the_vae_as_pretraining_changes_nothing(
     )
     monkeypatch.setattr(labelled, "read_images", lambda *_, **__: (examples, examples))
     settings = SMALL | {"epochs": 4, "elbo_epochs": 3}
-    monkeypatch.setitem(table.PLANS, "mnist", table.Plan(settings, {}, {}, 8, 10))
+    monkeypatch.setitem(table.PLANS, "mnist", table.Plan(settings, {}, 8, 10))
     options = {"table": "images", "workdir": tmp_path / "run"}
     text = reproduce.run(**options, rows=["mnist/vae", "mnist/lima_pretrained"])
     vae, lima = (line.strip("| ").split(" | ") for line in text.splitlines()[4:6])
@@ -102,7 +111,10 @@ def test_the_table_resumes_and_reusing_the_vae_as_pretraining_changes_nothing(
     alone = reproduce.run(**options, rows=["mnist/lima_pretrained"])
     assert f"| {lima[4]} |" in alone
     assert "after pretraining" not in alone
+    shutil.rmtree(tmp_path / "run" / "cells")  # As if it had been stopped while scoring.
+    resumed = reproduce.run(**options, rows=["mnist/lima_pretrained"])
+    assert f"| unknown: resumed | {lima[4]} |" in resumed
     monkeypatch.setattr(labelled, "read_images", None)
-    assert reproduce.run(**options, rows=["mnist/lima_pretrained"]) == alone
+    assert reproduce.run(**options, rows=["mnist/lima_pretrained"]) == resumed
     with pytest.raises(rll_jax.InputError, match="--rows"):
         reproduce.run(**options, rows=["celeba"])

@@ -5,14 +5,17 @@ import pytest
 from rll_jax.reports import images
 
 
-@pytest.mark.parametrize(("model", "count"), [("lima", 30), ("svae", 30), ("vae", 1)])
+@pytest.mark.parametrize(
+    ("model", "count", "units", "bits", "warnings"),
+    [("lima", 30, 2, 1.5, []), ("svae", 30, 0, 1.5, ["The code"]), ("vae", 1, 0, 9, ["The test"])],
+)
 def test_the_page_shows_each_models_parts_and_keeps_text_as_text(
-    model, count, tmp_path, rng, hostile, visit
+    model, count, units, bits, warnings, tmp_path, rng, hostile, visit
 ):
     pictures, components = rng.random((count, 5, 7, 3)), 1 if model == "vae" else 3
     lima = {"drawings": rng.random((2, 3, 5, 7, 3)), "claims": rng.random((2, 3, 5, 7))}
-    metrics = {"log_likelihood": -85.257, "standard_error": None, "bits_per_dimension": 1.5}
-    metrics |= {"importance_samples": 100, "active_units": count - 1, "parameters": 1234}
+    metrics = {"log_likelihood": -85.257, "standard_error": None, "bits_per_dimension": bits}
+    metrics |= {"importance_samples": 100, "active_units": units, "parameters": 1234}
     results = images.Results(
         model=model,
         metrics=metrics,
@@ -32,7 +35,7 @@ def test_the_page_shows_each_models_parts_and_keeps_text_as_text(
     assert tab.locator("#samples img").count() == 4
     assert tab.locator("#components img").count() == {"lima": 14, "svae": 12, "vae": 0}[model]
     assert tab.locator("#extremes figure").first.text_content().startswith(f"{-99 - count} nats")
-    assert tab.locator(".warning").count() == (count == 1)
+    assert [text[:8] for text in tab.locator(".warning").all_text_contents()] == warnings
     table = pd.read_csv(tmp_path / "test_images.csv")
     assert table["id"][0] == f"'{hostile}0"
     assert ("component_0" in table) == (model != "vae")

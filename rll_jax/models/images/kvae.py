@@ -61,7 +61,7 @@ class KVAE:
 
         params = jax.vmap(one)(jax.random.split(key, self.num_components))
         shares = jnp.full(self.num_components, 1 / self.num_components)
-        return Variables(params, {"mean": mean, "std": std, "shares": shares})
+        return Variables(params, self.member.init(key, mean, std).state | {"shares": shares})
 
     def log_weights(
         self, variables: Variables, x: jax.Array, key: jax.Array, samples: int

@@ -26,6 +26,7 @@ class Architecture:
         blocks: Residual blocks in the encoder, and in the decoder.
         embedding_size: The width of the dense decoder's last hidden layer.
         channels: The widths of convolutions that each halve the image; none makes a dense network.
+        whiten: Whether a dense encoder reads an image's principal components, and not its pixels.
         dtype: What layers compute in. Parameters and the networks' outputs are float32.
     """
 
@@ -35,6 +36,7 @@ class Architecture:
     blocks: tuple[int, ...] = (2, 3)
     embedding_size: int = 128
     channels: tuple[int, ...] = ()
+    whiten: bool = False
     dtype: str = "float32"
 
     @property
@@ -79,7 +81,7 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Maps standardised [B, C, N] images to means and log deviations."""
+        """Maps standardised [B, C, N] images, or their components, to means and log deviations."""
         x = x.astype(self.sizes.dtype)
         if self.sizes.channels:
             maps = jnp.moveaxis(x, 0, -1).reshape(-1, *self.sizes.image_shape[:2], len(x))

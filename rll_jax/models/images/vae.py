@@ -21,7 +21,8 @@ class Variables(NamedTuple):
 
     Attributes:
         params: What is learned.
-        state: The training pixels' [C, N] "mean" and "std", and any running averages.
+        state: The training pixels' [C, N] "mean" and "std", any running averages, and for a
+            whitening encoder the "axes" that it projects on.
     """
 
     params: Any
@@ -80,16 +81,24 @@ class VAE:
     def init(self, key: jax.Array, mean: jax.Array, std: jax.Array) -> Variables:
         """Random variables, for images whose pixels have this [C, N] mean and deviation."""
         keys, code = jax.random.split(key), jnp.zeros((1, self.sizes.latent_size))
+        state = {"mean": mean, "std": std}
+        if self.sizes.whiten:  # Training puts the principal axes here.
+            state["axes"] = jnp.eye(mean.size, min(mean.size, self.sizes.hidden_size))
         params = {
-            "encoder": self.encoder.init(keys[0], mean[None])["params"],
+            "encoder": self.encoder.init(keys[0], self._view(state, mean[None]))["params"],
             "decoder": self.decoder.init(keys[1], code)["params"],
         }
-        return Variables(params, {"mean": mean, "std": std})
+        return Variables(params, state)
 
     def encode(self, variables: Variables, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The encoder's means and log deviations for [B, C, N] images."""
         params = {"params": variables.params["encoder"]}
-        return self.encoder.bind(params)(standardise(variables.state, x))
+        return self.encoder.bind(params)(self._view(variables.state, x))
+
+    def _view(self, state: dict[str, Any], x: jax.Array) -> jax.Array:
+        if self.sizes.whiten:
+            return (x - state["mean"]).reshape(len(x), -1) @ state["axes"]
+        return standardise(state, x)
 
     def draw(self, variables: Variables, x: jax.Array, key: jax.Array, samples: int) -> Draws:
         """Samples each image's posterior."""
