@@ -132,6 +132,21 @@ def test_lima_sums_out_each_pixels_pick(name, channels):
     np.testing.assert_allclose(grads.log_proportions, special.softmax(joint, 0).sum(1), rtol=1e-4)
 
 
+@pytest.mark.parametrize(("codes", "draws"), [((1, 3), 1), ((1, 1), 4)])
+def test_limas_colour_pixel_is_a_mixture_that_sums_to_one_for_every_code(codes, draws):
+    model, rng = LIMA(TINY, LIKELIHOODS["logistic"]), np.random.default_rng(0)
+    shape = (*codes, 2, draws, 2, 1)
+    location, log_scale = rng.uniform(0, 1, shape), rng.uniform(-3, -1, shape)
+    decoded = Mixture(np.stack([location, log_scale], -3), np.log(rng.dirichlet([1, 1], (1, 3))))
+    levels = np.float32(list(np.ndindex(256, 256)))[:, None, :, None] / 255
+    chances = np.exp(np.float64(jax.jit(model.log_likelihood)(decoded, levels)))
+    np.testing.assert_allclose(chances.sum(0), [1, 1, 1], atol=1e-3)
+    edges = (np.array([[[70], [200]], [[71], [201]]]) - 0.5) / 255
+    low, high = (stats.logistic.cdf(edge, location, np.exp(log_scale)) for edge in edges)
+    wanted = (np.exp(decoded.log_proportions) * (high - low).prod((-2, -1)).mean(-1)).sum(-1)
+    np.testing.assert_allclose(chances[70 * 256 + 200], wanted[0], rtol=1e-3)
+
+
 @pytest.mark.parametrize("shared", [True, False])
 def test_pretraining_makes_every_network_the_vae(shared):
     model = LIMA(TINY, COIN, num_components=3, shared_trunk=shared)
