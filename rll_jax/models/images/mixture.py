@@ -67,7 +67,7 @@ def to_natural(
     return Terms(
         weight=(concentration - 1) * ones[:, 0],
         linear=strength * mean,
-        square=2 * shape * variance + strength * mean**2,
+        square=strength * mean**2 + 2 * shape * variance,
         offset=strength * ones,
         volume=(2 * shape - 1) * ones,
     )
