@@ -183,10 +183,13 @@ def test_the_reflective_objective_scores_each_image_under_its_partners_codes(nam
 @pytest.mark.parametrize(
     ("name", "objective", "likelihood"),
     [
+        ("lima", "iwae", "gaussian"),
         ("lima", "rae", "bernoulli"),
         ("pixel_noise", "vae", "logistic"),
         ("pixel_noise", "rae", "gaussian"),
         ("svae", "iwae", "logistic"),
+        ("svae", "rae", "logistic"),
+        ("kvae", "rae", "gaussian"),
         ("kvae", "rae", "logistic"),
     ],
 )
