@@ -80,9 +80,8 @@ def run(
         if not processes.is_first():
             return {}
         model.save(folder / "model")
-        if (trained := len(model.history_)) < (
-            planned := recipe.epochs + recipe.pretraining_epochs
-        ):
+        trained, planned = len(model.history_), recipe.epochs + recipe.pretraining_epochs
+        if trained < planned:
             notes.append(_STOPPED.format(trained=trained, planned=planned))
             cli.tell(notes[-1:])
         settings = {"data": data, "test_data": test_data, "test_share": test_share}

@@ -54,14 +54,16 @@ class KVAE:
     def init(self, key: jax.Array, mean: jax.Array, std: jax.Array) -> Variables:
         """Random VAEs and discriminators, with equal shares."""
 
-        def one(key: jax.Array) -> Any:
+        def one(key: jax.Array) -> tuple[Any, dict[str, Any]]:
             member_key, judge_key = jax.random.split(key)
             judge = Discriminator(self.member.sizes).init(judge_key, mean[None])["params"]
-            return self.member.init(member_key, mean, std).params | {"discriminator": judge}
+            params, state = self.member.init(member_key, mean, std)
+            return params | {"discriminator": judge}, state
 
-        params = jax.vmap(one)(jax.random.split(key, self.num_components))
+        keys = jax.random.split(key, self.num_components)
+        params, state = jax.vmap(one, out_axes=(0, None))(keys)
         shares = jnp.full(self.num_components, 1 / self.num_components)
-        return Variables(params, self.member.init(key, mean, std).state | {"shares": shares})
+        return Variables(params, state | {"shares": shares})
 
     def log_weights(
         self, variables: Variables, x: jax.Array, key: jax.Array, samples: int
