@@ -1,23 +1,15 @@
-"""Turns a function into an absl binary.
+"""Runs a function as an absl binary: flags in, and one message and an exit status out."""
 
-Flags, their defaults and their help come from keyword arguments and their `Args:` sections, so a
-binary, the function that a notebook calls and the estimator under both cannot drift apart.
-"""
-
-import collections.abc
-import hashlib
+import functools
 import inspect
-import json
 import os
 import pathlib
-import re
 import signal
 import sys
 import threading
-import types
 import typing
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import docstring_parser
@@ -25,33 +17,10 @@ import jax
 import pooch
 from absl import app, flags, logging
 
-from rll_jax import atomic
+from rll_jax import notes
 from rll_jax.errors import DivergenceError, InputError
-from rll_jax.training import processes
-from rll_jax.training import workdir as workdirs
 
-# How long the other processes wait at their exit while the first writes its report.
-_REPORT_SECONDS = 1800
-
-_PARSERS: dict[Any, Callable[[], flags.ArgumentParser]] = {
-    str: flags.ArgumentParser,
-    float: flags.FloatParser,
-    int: flags.IntegerParser,
-}
-
-
-class _ListParser(flags.ArgumentParser):
-    """Reads comma-separated values into a tuple."""
-
-    def __init__(self, kind: type) -> None:
-        self._kind = kind
-
-    def parse(self, argument: Any) -> tuple[Any, ...]:
-        parts = flags.ListParser().parse(argument) if isinstance(argument, str) else argument
-        return tuple(map(self._kind, parts))
-
-    def flag_type(self) -> str:
-        return "comma separated list"
+from . import flag_names, hosts
 
 
 class _Terminated(BaseException):
@@ -70,15 +39,16 @@ def launch(
 
     Args:
         run: The binary's job. Its summary becomes the usage text.
-        *others: Functions or classes whose keyword arguments are flags too; see `pick`.
+        *others: Functions or classes whose keyword arguments are flags too.
         skip: Arguments of `others` that are not.
-        distributed: Whether to offer `connect`'s flags. `run` must then write only in the first
-            process.
+        distributed: Whether to offer the flags of `hosts.connect`. `run` must then write only in
+            the first process.
     """
-    names = _define_flags(run, ())
+    names = flag_names.define(run)
     for source in others:
-        names += _define_flags(source, {*names, *skip})
-    connection = _define_flags(connect, ()) if distributed else []
+        names += flag_names.define(source, {*names, *skip})
+    connection = flag_names.define(hosts.connect) if distributed else []
+    spell = functools.partial(flag_names.spell, known=names)
     # absl's --help prints this module's docstring.
     sys.modules["__main__"].__doc__ = docstring_parser.parse(inspect.getdoc(run) or "").description
 
@@ -97,14 +67,16 @@ def launch(
             logging.set_verbosity(logging.FATAL)
             sys.unraisablehook = _on_unraisable
         _cache_compilations()
+        notes.spelling.set(spell)
+        pooch.get_logger().setLevel("WARNING")
         try:
-            connect(**{name: flags.FLAGS[name].value for name in connection})
+            hosts.connect(**{name: flags.FLAGS[name].value for name in connection})
             signal.signal(signal.SIGTERM, _terminate)
             run(**{name: _expanded(flags.FLAGS[name].value) for name in names})
         except InputError as error:
-            _exit(2, str(error))
+            _exit(2, spell(str(error)))
         except DivergenceError as error:
-            _exit(1, str(error))
+            _exit(1, spell(str(error)))
         except OSError as error:
             _exit(1, f"{error}\nOnce that is mended, the same command carries on.")
         except KeyboardInterrupt:
@@ -113,125 +85,6 @@ def launch(
             _exit(143, "Terminated. The same command carries on.")
 
     app.run(main, flags_parser=parse)
-
-
-def connect(
-    *,
-    coordinator: str | None = None,
-    num_processes: int | None = None,
-    process_id: int | None = None,
-) -> None:
-    """Joins the other processes of a run on several hosts, if there are any.
-
-    Args:
-        coordinator: For a run on several hosts: HOST:PORT of the first process, or auto on a Cloud
-            TPU pod or under Slurm or Open MPI.
-        num_processes: With HOST:PORT, how many processes there are.
-        process_id: With HOST:PORT, this one's number, from 0.
-    """
-    options: dict[str, Any] = {}
-    if coordinator in (None, "auto"):
-        if (num_processes, process_id) != (None, None):
-            raise InputError("--num_processes and --process_id need --coordinator=HOST:PORT.")
-        if coordinator is None:
-            return
-    elif not re.fullmatch(r".+:\d+", str(coordinator)):
-        raise InputError(f"--coordinator takes HOST:PORT or auto, not {coordinator!r}.")
-    elif process_id not in range(num_processes or 0):
-        raise InputError("--coordinator needs --num_processes, and a --process_id from 0 below it.")
-    else:
-        options = {
-            "coordinator_address": coordinator,
-            "num_processes": num_processes,
-            "process_id": process_id,
-            "cluster_detection_method": "deactivate",
-            # By default JAX listens on every interface.
-            "coordinator_bind_address": os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
-        }
-    try:
-        jax.distributed.initialize(**options, shutdown_timeout_seconds=_REPORT_SECONDS)
-    except ValueError as error:
-        raise InputError(f"--coordinator={coordinator} found no cluster: {error}") from None
-
-
-def pick(options: Mapping[str, Any], source: Callable[..., Any]) -> dict[str, Any]:
-    """The options that are arguments of `source`."""
-    accepted = inspect.signature(source).parameters
-    return {name: value for name, value in options.items() if name in accepted}
-
-
-def check_options(options: Iterable[str], *sources: Callable[..., Any]) -> None:
-    """Raises TypeError for an option that none of the sources takes, as a plain call would."""
-    for name in options:
-        if not any(name in inspect.signature(source).parameters for source in sources):
-            raise TypeError(f"Unexpected option {name!r}.")
-
-
-def choose_workdir(
-    workdir: str | None, job: str, settings: Mapping[str, Any], *data: Any
-) -> pathlib.Path:
-    """The given folder, or one under runs/ that only this job, settings and data lead to."""
-    if workdir is not None:
-        return pathlib.Path(workdir)
-    run = json.dumps(workdirs.describe(settings, *data), sort_keys=True)
-    return pathlib.Path("runs", f"{job}-{hashlib.sha256(run.encode()).hexdigest()[:8]}")
-
-
-def write_summary(
-    folder: pathlib.Path, settings: Mapping[str, Any], metrics: Mapping[str, Any]
-) -> None:
-    """Writes metrics.json, and settings.flags, which `--flagfile` reads back."""
-    lines = []
-    for name, value in settings.items():
-        if isinstance(value, bool):
-            lines.append(f"--{name}" if value else f"--no{name}")
-        elif isinstance(value, tuple | list):
-            lines.append(f"--{name}={','.join(map(str, value))}")
-        elif value is not None:
-            lines.append(f"--{name}={value}")
-    atomic.write_text(folder / "settings.flags", "\n".join(lines) + "\n")
-    atomic.write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
-
-
-def tell(notes: Iterable[str]) -> None:
-    """Prints what the user should know, apart from the results."""
-    for note in dict.fromkeys(notes) if processes.is_first() else ():
-        print(f"Note: {note}", file=sys.stderr)
-
-
-def _define_flags(source: Callable[..., Any], skip: Collection[str]) -> list[str]:
-    """Defines a flag for each keyword argument that a command line can express."""
-    documented = docstring_parser.parse(inspect.getdoc(source) or "").params
-    helps = {item.arg_name: " ".join((item.description or "").split()) for item in documented}
-    names = []
-    for name, parameter in inspect.signature(source, eval_str=True).parameters.items():
-        if name in skip or parameter.default is parameter.empty:
-            continue
-        parser = _parser(parameter.annotation)
-        text, module = helps.get(name, ""), sys.argv[0]  # --help lists the program's own flags.
-        if isinstance(parser, flags.BooleanParser):
-            flags.DEFINE_bool(name, parameter.default, text, module_name=module)
-        elif parser is not None:
-            listed = isinstance(parser, _ListParser)
-            serializer: Any = flags.ListSerializer(",") if listed else flags.ArgumentSerializer()
-            flags.DEFINE(parser, name, parameter.default, text, flags.FLAGS, serializer, module)
-        else:
-            continue
-        names.append(name)
-    return names
-
-
-def _parser(annotation: Any) -> flags.ArgumentParser | None:
-    union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
-    members = typing.get_args(annotation) if union else (annotation,)
-    kinds = [str if typing.get_origin(x) is typing.Literal else x for x in members]
-    for kind, parser in _PARSERS.items():
-        if kind in kinds:
-            return parser()
-    for kind in kinds:
-        if typing.get_origin(kind) in (tuple, list, collections.abc.Sequence):
-            return _ListParser(typing.get_args(kind)[0])
-    return flags.BooleanParser() if bool in kinds else None
 
 
 def _cache_compilations() -> None:

@@ -1,12 +1,12 @@
 """rll-reproduce: reruns a published table beside its printed figures."""
 
 import importlib
-import pathlib
 from collections.abc import Sequence
 
 from rll_jax import atomic
 from rll_jax.errors import InputError
 from rll_jax.training import workdir as workdirs
+from rll_jax.workflows import runs
 
 from . import cli
 from .tables import cells
@@ -55,15 +55,15 @@ def run(
     make = importlib.import_module(f"{__package__}.tables.{table}").run
     asked = {"seeds": seeds, "epochs": epochs, "rows": rows, "levels": levels, "rare": rare}
     options = {name: value for name, value in asked.items() if value is not None}
-    if unused := sorted(options.keys() - cli.pick(options, make).keys()):
+    if unused := sorted(options.keys() - runs.pick(options, make).keys()):
         raise InputError(f"--table={table} takes no --{unused[0]}.")
     if seeds is not None and seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    folder = pathlib.Path(workdir or f"runs/{table}")
+    folder = atomic.local_path(workdir or f"runs/{table}")
     with workdirs.claim(folder, {}):
         text = f"{make(folder, data_dir=data_dir, **options)}\n\nHardware: {cells.hardware()}.\n"
         atomic.write_text(folder / f"{table}.md", text)
-    print(f"{text}\nWritten to {folder / table}.md")
+    runs.say(f"{text}\nWritten to {folder / table}.md")
     return text
 
 

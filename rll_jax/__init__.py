@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from rll_jax.errors import DivergenceError, InputError
 
 if TYPE_CHECKING:
-    from rll_jax.estimators.classifier import Classifier
-    from rll_jax.estimators.image_model import ImageModel
+    from rll_jax.estimators.classifier.estimator import Classifier
+    from rll_jax.estimators.images.estimator import ImageModel
     from rll_jax.estimators.loading import load
-    from rll_jax.estimators.topic_model import TopicModel
+    from rll_jax.estimators.topics.estimator import TopicModel
     from rll_jax.losses import (
         class_balanced_cross_entropy,
         elbo,
@@ -29,8 +29,9 @@ if TYPE_CHECKING:
         reflective_cross_entropy,
         reflective_loss,
     )
+    from rll_jax.workflows.report import report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Classifier",
@@ -52,20 +53,22 @@ __all__ = [
     "ranking_loss",
     "reflective_cross_entropy",
     "reflective_loss",
+    "report",
 ]
 
-_ESTIMATORS = {
-    "Classifier": "estimators.classifier",
-    "ImageModel": "estimators.image_model",
-    "TopicModel": "estimators.topic_model",
+_MODULES = {
+    "Classifier": "estimators.classifier.estimator",
+    "ImageModel": "estimators.images.estimator",
+    "TopicModel": "estimators.topics.estimator",
     "load": "estimators.loading",
+    "report": "workflows.report",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_ESTIMATORS.get(name, 'losses')}")
+    module = importlib.import_module(f"{__name__}.{_MODULES.get(name, 'losses')}")
     globals()[name] = getattr(module, name)
     return globals()[name]
 

@@ -3,16 +3,32 @@
 import contextlib
 import os
 import pathlib
+import re
 from collections.abc import Iterator
+
+from rll_jax.errors import InputError
+
+
+def local_path(path: str | os.PathLike[str]) -> pathlib.Path:
+    """Returns a path, after refusing a URL, which would otherwise become a folder such as "gs:"."""
+    # A `Path` keeps only one of the two slashes.
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]", os.fspath(path)):
+        raise InputError(f"{path} is a URL. Give a local path, or mount the store as a folder.")
+    return pathlib.Path(path)
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[pathlib.Path]:
-    """Yields a temporary path to write, which replaces `path` if the block succeeds."""
-    path = pathlib.Path(path)
+    """Yields a temporary path to write, which replaces `path` if the block succeeds.
+
+    A link stays a link, and what it points to is replaced.
+    """
+    path = local_path(path)
+    path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays last, for writers that choose their format by it.
     temporary = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
+    temporary.unlink(missing_ok=True)
     try:
         yield temporary
         with temporary.open("rb+") as file:

@@ -28,8 +28,9 @@ def estimator_lines(name, estimator):
     for parameter in signature(estimator).parameters.values():
         is_keyword = parameter.kind is parameter.KEYWORD_ONLY
         yield f"{name}({parameter.name}{'=' * is_keyword})"
-    for member, value in vars(estimator).items():
-        if not member.startswith(("_", "set_")):  # scikit-learn generates the latter.
+    for member, value in inspect.getmembers(estimator):
+        is_ours = any(member in vars(x) for x in estimator.__mro__ if "rll_jax" in x.__module__)
+        if is_ours and not member.startswith(("_", "set_")):  # scikit-learn generates the latter.
             yield f"{name}.{member}{signature(value) if callable(value) else ''}"
 
 
@@ -57,6 +58,11 @@ def public_lines():
         value = getattr(training, name)
         has_signature = inspect.isfunction(value) or hasattr(value, "_fields")
         yield f"training.{name}{signature(value) if has_signature else ''}"
+    for module in ("corpora", "imbalance", "labelled"):
+        for name in (found := importlib.import_module(f"rll_jax.data.{module}")).__all__:
+            value = getattr(found, name)
+            fields = f"({', '.join(signature(value).parameters)})" if callable(value) else ""
+            yield f"data.{module}.{name}{fields}"
     for binary in BINARIES:
         yield from flag_lines(binary)
 

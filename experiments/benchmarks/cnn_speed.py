@@ -10,7 +10,8 @@ import optax
 import torch
 
 from rll_jax import training
-from rll_jax.models import classification, networks
+from rll_jax.models.classification import networks
+from rll_jax.models.classification import objective as classification
 from rll_jax.training import averaging, loop
 
 from .. import cli

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from rll_jax.data import periods as periods_lib
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics.dynamic_etm import DynamicETMRecipe
-from rll_jax.estimators.topics.recipe import Job, Size
+from rll_jax.estimators.topics import periods as periods_lib
+from rll_jax.estimators.topics.dynamic_etm import DynamicETMSettings
+from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
 from rll_jax.training import loop
 
 from .. import cli
@@ -74,9 +74,9 @@ def _epoch_seconds(
 ) -> np.ndarray:
     """Three estimates, each from 20 compiled steps with their packing."""
     calendar = {"num_periods": int(periods.max()) + 1, "years_per_period": 1.0, "start": "random"}
-    recipe = DynamicETMRecipe.resolve(Size.of(counts, TOPICS), calendar | options)
-    packer = recipe.packer(counts, periods, recipe.batch_size)
-    step, state = recipe.prepare(Job(counts, 0, periods=periods), packer.num_batches)
+    settings = DynamicETMSettings.resolve(CorpusSize.of(counts, TOPICS), calendar | options)
+    packer = settings.packer(counts, periods, settings.batch_size)
+    step, state = settings.prepare(FitInputs(counts, 0, periods=periods), packer.num_batches)
     state, key, seconds = jax.device_put(state), jax.random.key(0), []
     for number, steps in enumerate([2, 20, 20, 20]):
         batches = packer.batches(number)

@@ -1,4 +1,4 @@
-"""Time and memory to read a corpus and a table, at a usual size and at ten times that."""
+"""Time and memory to read a corpus and a table, beside pandas.read_csv."""
 
 import functools
 import json
@@ -19,26 +19,41 @@ from ..tables import cells
 # Each measurement has a process of its own, which loads no JAX, so that the peak is the reader's.
 _PROGRAM = """
 import json, re, sys, time
-from rll_jax.data import corpora, dates, features, labelled, vocabulary
+import pandas
+from rll_jax.data import corpora, labelled
+from rll_jax.io import dates
+from rll_jax.preprocessing import features, vocabulary
 
 def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
 
 kind, path = sys.argv[1:]
-before, start = peak(), time.process_time()
-if kind == "corpus":
+before, start = peak(), time.perf_counter()
+if kind == "pandas":
+    pandas.read_csv(path)
+elif kind == "corpus":
     corpus, _ = corpora.read_corpus(path, text_column="text", time_column="year")
     dates.parse_dates(corpus.times)
-    read = time.process_time()
-    vocabulary.Vocabulary.fit(corpus.texts)
 else:
     table, _ = labelled.read_labelled(path)
-    read = time.process_time()
+read, read_peak = time.perf_counter(), peak() - before
+if kind == "corpus":
+    vocabulary.Vocabulary.fit(corpus.texts)
+elif kind == "table":
     features.FeatureEncoder.fit(table.inputs).transform(table.inputs)
-print(json.dumps([read - start, time.process_time() - read, peak() - before]))
+print(json.dumps([read - start, read_peak, time.perf_counter() - read, peak() - before]))
 """
 _BLOCK_ROWS = 10_000
-_HEADER = ("Input", "Rows", "File, MB", "Read, s", "Encode, s", "Peak memory, MB")
+_HEADER = (
+    "Input",
+    "Rows",
+    "File, MB",
+    "Read, s",
+    "Over pandas",
+    "Peak over file",
+    "Encode, s",
+    "Peak over file, encoded",
+)
 
 
 def run(
@@ -48,7 +63,7 @@ def run(
     table_rows: int = 200_000,
     repeats: int = 3,
 ) -> None:
-    """Prints CPU seconds and peak memory for generated CSV files. It needs Linux.
+    """Prints seconds and peak memory for generated CSV files of two sizes. It needs Linux.
 
     Args:
         workdir: Where measurements are kept, and the files while they are read.
@@ -62,8 +77,13 @@ def run(
         for rows in (usual, 10 * usual):
             measure = functools.partial(_measure, workdir, kind, rows, repeats)
             found = cells.cell(workdir, measure, kind=kind, rows=rows, repeats=repeats)
-            figures = map(cells.spread, np.transpose(found["runs"]), (1, 1, 0))
-            lines.append([kind, f"{rows:,}", f"{found['bytes'] / 1e6:,.0f}", *figures])
+            (read, read_peak, encode, peak), size = (
+                np.transpose(found["runs"]),
+                found["bytes"] / 1e6,
+            )
+            columns = read, read / found["pandas"], read_peak / size, encode, peak / size
+            figures = map(cells.spread, columns, (1, 2, 2, 1, 2))
+            lines.append([kind, f"{rows:,}", f"{size:,.0f}", *figures])
     print(f"{cells.markdown(_HEADER, lines)}\n\nHardware: {cells.hardware()}.")
 
 
@@ -76,9 +96,17 @@ def _measure(workdir: str, kind: str, rows: int, repeats: int) -> dict[str, Any]
                 block = pa.Table.from_pandas(make(min(_BLOCK_ROWS, rows - start), rng))
                 options = pyarrow.csv.WriteOptions(include_header=not start)
                 pyarrow.csv.write_csv(block, file, options)
-        command = [sys.executable, "-c", _PROGRAM, kind, str(path)]
-        runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
-        return {"bytes": path.stat().st_size, "runs": runs}
+
+        def measured(reader: str) -> list[float]:
+            return json.loads(
+                subprocess.check_output([sys.executable, "-c", _PROGRAM, reader, path])
+            )
+
+        # The two take turns, so that a busy machine slows both alike.
+        runs, peer = zip(
+            *((measured(kind), measured("pandas")[0]) for _ in range(repeats)), strict=True
+        )
+        return {"bytes": path.stat().st_size, "runs": runs, "pandas": peer}
 
 
 @functools.cache

@@ -11,8 +11,10 @@ import pandas as pd
 from sklearn import datasets, ensemble, linear_model, model_selection, pipeline, preprocessing
 
 from rll_jax import Classifier
-from rll_jax.data import imbalance, named, sampling
+from rll_jax.data import imbalance
+from rll_jax.datasets import downloads
 from rll_jax.evaluation.classification import scores
+from rll_jax.training import splits
 
 from .. import cli
 from ..tables import cells
@@ -52,7 +54,7 @@ def run(
         workdir: Where measurements are kept.
         data_dir: Where the tables are; by default RLL_JAX_DATA_DIR, else the user's cache.
     """
-    folder = named.data_folder(data_dir) / "tables"
+    folder = downloads.data_folder(data_dir) / "tables"
     splits = [dict(_splits(folder, validation, seed)) for seed in range(seeds)]
     rows = []
     for model, make in (MODELS | ABLATIONS if validation else MODELS).items():
@@ -85,7 +87,7 @@ def _splits(
     real = {
         "Shuttle": (_read(folder / "shuttle_train.csv.gz"), _read(folder / "shuttle_test.csv.gz")),
         # One test set for every seed, so that validation never touches it.
-        "White wine": _take(wine, *sampling.hold_out(wine[1], 0.25, seed=0)),
+        "White wine": _take(wine, *splits.by_class(wine[1], 0.25, seed=0)),
     }
     if not validation:
         yield from real.items()

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from rll_jax.data import corpora
-from rll_jax.data.vocabulary import Vocabulary
 from rll_jax.evaluation import coherence
+from rll_jax.preprocessing.vocabulary import Vocabulary
 
 # Each corpus's vocabulary size, unless another is asked for.
 CORPORA = {"20newsgroups": 2000, "un_debates": 12_000}

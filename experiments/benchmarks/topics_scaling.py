@@ -10,11 +10,10 @@ import numpy as np
 from scipy import sparse
 
 import rll_jax
-from rll_jax.data import packing
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics import RECIPES
-from rll_jax.estimators.topics.recipe import Job, Size
-from rll_jax.training import loop
+from rll_jax.estimators.topics.catalogue import MODELS
+from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
+from rll_jax.training import loop, packing
 
 from .. import cli
 from ..tables import cells
@@ -63,8 +62,8 @@ def paragraphs(num_documents: int, num_words: int) -> sparse.csr_matrix:
 
 def _trainer(model: str, counts: sparse.csr_matrix, **options: Any) -> Callable[[Any], Any]:
     """Returns a function that takes one training step on a batch, as the loop does."""
-    recipe = RECIPES[model].resolve(Size.of(counts, 50), options)
-    step, state = recipe.prepare(Job(counts, 0), 40)
+    settings = MODELS[model].resolve(CorpusSize.of(counts, 50), options)
+    step, state = settings.prepare(FitInputs(counts, 0), 40)
     key = jax.random.key(0)
 
     def advance(batch: Any) -> Any:
@@ -98,7 +97,9 @@ def _documents(model: str) -> dict[str, str]:
     def epoch(num_documents: int) -> Callable[[], Any]:
         counts = paragraphs(num_documents, 2000)
         advance = _trainer(model, counts, **{"start": "random"} if model != "neural" else {})
-        packer = packing.Packer(counts, RECIPES[model].resolve(Size.of(counts, 50), {}).batch_size)
+        packer = packing.Packer(
+            counts, MODELS[model].resolve(CorpusSize.of(counts, 50), {}).batch_size
+        )
         return lambda: [advance(batch) for batch in packer.batches()]
 
     times = timing.interleaved({"few": epoch(5000), "many": epoch(50_000)}, rounds=3, calls=1)

@@ -10,9 +10,9 @@ import torch
 from torch.nn import functional
 
 from rll_jax import training
-from rll_jax.estimators import image_training
-from rll_jax.estimators.image_model import ImageModel
-from rll_jax.estimators.image_recipe import Recipe
+from rll_jax.estimators.images import fitting
+from rll_jax.estimators.images.estimator import ImageModel
+from rll_jax.estimators.images.settings import ImageSettings
 from rll_jax.training import loop
 
 from .. import cli
@@ -34,9 +34,9 @@ def run(*, batch: int = 128, rounds: int = 7, network: str = "dense") -> None:
     """
     images = np.random.default_rng(0).random((batch, 1, _SIDE**2)) < 0.13
     pictures = np.float32(images).reshape(batch, _SIDE, _SIDE, 1)
-    recipe = Recipe.resolve(ImageModel("vae", network=network).get_params(), pictures)
-    ours, count = _jax(recipe, images)
-    theirs, their_count = _torch(recipe, images)
+    settings = ImageSettings.resolve(ImageModel("vae", network=network).get_params(), pictures)
+    ours, count = _jax(settings, images)
+    theirs, their_count = _torch(settings, images)
     if count != their_count:
         raise AssertionError(f"The networks differ: {count:,} and {their_count:,} parameters.")
     times = timing.interleaved({"rll_jax": ours, "PyTorch": theirs}, rounds=rounds, calls=20)
@@ -48,12 +48,12 @@ def run(*, batch: int = 128, rounds: int = 7, network: str = "dense") -> None:
     print(f"\n{count:,} parameters. Hardware: {cells.hardware()}, torch {torch.__version__}.")
 
 
-def _jax(recipe: Recipe, images: np.ndarray) -> tuple[Callable[[], Any], int]:
+def _jax(settings: ImageSettings, images: np.ndarray) -> tuple[Callable[[], Any], int]:
     key, shape = jax.random.key(0), (_SIDE, _SIDE, 1)
-    model = recipe.build(shape, len(images))
-    step, optimizer = image_training.make_step(model, recipe.learning_rate, recipe.weight_decay)
+    model = settings.build(shape, len(images))
+    step, optimizer = fitting.make_step(model, settings.learning_rate, settings.weight_decay)
     values = np.float32(images)
-    params, model_state = image_training.initialise(model, key, values.mean(0), values.std(0))
+    params, model_state = fitting.initialise(model, key, values.mean(0), values.std(0))
     state = training.TrainState.create(params, optimizer, model_state)
 
     def program() -> Any:
@@ -61,7 +61,7 @@ def _jax(recipe: Recipe, images: np.ndarray) -> tuple[Callable[[], Any], int]:
         state, metrics = loop.advance(step, state, images, key)
         return metrics
 
-    return program, image_training.measure(model, shape)[1]
+    return program, fitting.measure(model, shape)[1]
 
 
 class _Trunk(torch.nn.Module):
@@ -84,9 +84,9 @@ class _Trunk(torch.nn.Module):
         return normalise(x)
 
 
-def _torch_networks(recipe: Recipe) -> tuple[torch.nn.Module, torch.nn.Module]:
-    nn, width = torch.nn, recipe.hidden_size
-    channels = (1, *recipe.channels) if recipe.network == "convolutional" else (1,)
+def _torch_networks(settings: ImageSettings) -> tuple[torch.nn.Module, torch.nn.Module]:
+    nn, width = torch.nn, settings.hidden_size
+    channels = (1, *settings.channels) if settings.network == "convolutional" else (1,)
     side = _SIDE >> len(channels) - 1
     flat = channels[-1] * side**2
     down: list[torch.nn.Module] = []
@@ -97,21 +97,21 @@ def _torch_networks(recipe: Recipe) -> tuple[torch.nn.Module, torch.nn.Module]:
     if up:
         up = [nn.Linear(width, flat), nn.Unflatten(1, (channels[-1], side, side)), *up]
     else:
-        last = recipe.embedding_size
+        last = settings.embedding_size
         up = [nn.Linear(width, last), nn.SiLU(), nn.Linear(last, flat)]
-    encoder = [*down, nn.Flatten(), _Trunk(flat, width, recipe.blocks[0])]
+    encoder = [*down, nn.Flatten(), _Trunk(flat, width, settings.blocks[0])]
     return (
-        nn.Sequential(*encoder, nn.Linear(width, 2 * recipe.latent_size)),
-        nn.Sequential(_Trunk(recipe.latent_size, width, recipe.blocks[1]), *up, nn.Flatten()),
+        nn.Sequential(*encoder, nn.Linear(width, 2 * settings.latent_size)),
+        nn.Sequential(_Trunk(settings.latent_size, width, settings.blocks[1]), *up, nn.Flatten()),
     )
 
 
-def _torch(recipe: Recipe, images: np.ndarray) -> tuple[Callable[[], Any], int]:
-    encoder, decoder = _torch_networks(recipe)
+def _torch(settings: ImageSettings, images: np.ndarray) -> tuple[Callable[[], Any], int]:
+    encoder, decoder = _torch_networks(settings)
     both = torch.nn.ModuleList([encoder, decoder])
     both.to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
     params = list(both.parameters())
-    optimizer = torch.optim.AdamW(params, 1e-4, weight_decay=recipe.weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(params, 1e-4, weight_decay=settings.weight_decay, fused=True)
     centre, scale = torch.from_numpy(np.float32(images.mean(0))), float(images.std())
     offset = centre.logit(1e-4)
 

@@ -78,12 +78,13 @@ class SentenceObjective:
             codes = draws.z[partners].reshape(len(batch), -1, LATENT)
             return network.log_likelihood(codes, batch).reshape(*partners.shape, self.samples)
 
+        where = jnp.ones(len(batch), bool)
         losses, metrics = self.criterion(
-            partner_key,
+            self.criterion.draw_partners(partner_key, where),
             draws,
             network.log_likelihood(draws.z, batch),
             reflect,
-            where=jnp.ones(len(batch), bool),
+            where=where,
             kl_weight=jnp.minimum((step + 1) / (self.warm_up_steps + 1), 1),
         )
         return losses.mean(), (metrics, model_state)

@@ -8,9 +8,9 @@ from typing import Any
 
 import rll_jax
 from rll_jax.data import corpora
-from rll_jax.data.vocabulary import Vocabulary
 from rll_jax.errors import InputError
 from rll_jax.evaluation import coherence
+from rll_jax.preprocessing.vocabulary import Vocabulary
 
 from . import cells
 

@@ -1,1 +1,1 @@
-"""Users' files to NumPy and SciPy arrays. Imports no JAX."""
+"""The readers that users import. Each module only gathers names from the layers below."""

@@ -8,6 +8,9 @@ import rll_jax
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 
+# By name, so that only the one that is needed is imported.
+_ESTIMATORS = {"classifier": "Classifier", "topic_model": "TopicModel", "image_model": "ImageModel"}
+
 
 def load(
     folder: str | os.PathLike[str],
@@ -30,13 +33,12 @@ def load(
             model needs a `module` or `tokenizer` that was not passed.
     """
     saved = storage.read(folder)
-    if saved.kind == "classifier" and tokenizer is None:
-        return rll_jax.Classifier._from_saved(saved, module=module)
-    if saved.kind == "topic_model" and module is None:
-        return rll_jax.TopicModel._from_saved(saved, tokenizer=tokenizer)
-    if saved.kind == "image_model" and module is None and tokenizer is None:
-        return rll_jax.ImageModel._from_saved(saved)
-    if saved.kind in ("classifier", "topic_model", "image_model"):
-        unused = "tokenizer" if saved.kind == "classifier" or module is None else "module"
-        raise InputError(f"{folder}: this {saved.kind.replace('_', ' ')} takes no `{unused}`.")
-    raise InputError(f"{folder}: this release has no {saved.kind!r} model. Upgrade rll_jax.")
+    if saved.kind not in _ESTIMATORS:
+        raise InputError(f"{folder}: this release has no {saved.kind!r} model. Upgrade rll_jax.")
+    estimator = getattr(rll_jax, _ESTIMATORS[saved.kind])
+    code = {
+        name: x for name, x in {"module": module, "tokenizer": tokenizer}.items() if x is not None
+    }
+    if unused := code.keys() - {estimator._code_option}:
+        raise InputError(f"{folder}: this {estimator.__name__} takes no `{min(unused)}`.")
+    return estimator._from_saved(saved, code)

@@ -18,10 +18,13 @@ import safetensors.numpy
 
 from rll_jax import atomic
 from rll_jax.errors import InputError
+from rll_jax.estimators import migrations
 from rll_jax.training import processes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
+
+_START = b'{"format_version"'
 
 
 class Saved(NamedTuple):
@@ -44,7 +47,11 @@ def write(
     """
     if not processes.is_first():
         return
-    folder = pathlib.Path(folder)
+    folder = atomic.local_path(folder)
+    if (folder / MANIFEST).is_file() and not _START.startswith(
+        (folder / MANIFEST).read_bytes()[: len(_START)]
+    ):
+        raise InputError(f"{folder / MANIFEST} is not a saved model. Save to another folder.")
     # safetensors would scramble an array that is not in C order.
     payload = safetensors.numpy.save({k: np.asarray(x, order="C") for k, x in arrays.items()})
     manifest = {
@@ -63,12 +70,12 @@ def write(
 
 
 def read(folder: str | os.PathLike[str]) -> Saved:
-    """Reads a saved model.
+    """Reads a saved model, of any format version so far.
 
     Raises:
         InputError: If a file is missing, cut off, altered or from a newer release.
     """
-    folder = pathlib.Path(folder)
+    folder = atomic.local_path(folder)
     path = folder / MANIFEST
     if not path.is_file():
         inside = (folder / "model" / MANIFEST).is_file()
@@ -95,7 +102,8 @@ def read(folder: str | os.PathLike[str]) -> Saved:
         raise InputError(
             f"{path}: the file is missing, cut off or altered. Copy or save the model again."
         )
-    return Saved(manifest["kind"], manifest["config"], safetensors.numpy.load(payload))
+    config = migrations.upgraded(manifest["kind"], manifest["config"], manifest["format_version"])
+    return Saved(manifest["kind"], config, safetensors.numpy.load(payload))
 
 
 def flatten(tree: Any, prefix: str) -> dict[str, np.ndarray]:
@@ -125,7 +133,8 @@ def unflatten(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any:
 
 def with_tuples(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Gives saved settings back the tuples that JSON turned into lists."""
-    return {name: tuple(x) if isinstance(x, list) else x for name, x in settings.items()}
+    sizes = {k: tuple(x) for k, x in settings.items() if isinstance(x, list) and k != "stop_words"}
+    return {**settings, **sizes}
 
 
 def _arrays_path(folder: pathlib.Path, manifest: Mapping[str, Any]) -> pathlib.Path:

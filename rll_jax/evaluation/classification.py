@@ -1,14 +1,51 @@
 """Scores for a classifier, from its predictions or its probabilities."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse, special
 
 from rll_jax.errors import InputError
 
 Labels = Sequence[Any] | np.ndarray
+
+
+class Answers(NamedTuple):
+    """What a classifier made of N labelled examples.
+
+    Attributes:
+        predicted: [N] index of each most probable class.
+        confidence: [N] its probability.
+        input_use: [N] `rll_jax.input_use` among these examples; NaN for a label that is no class.
+    """
+
+    predicted: np.ndarray
+    confidence: np.ndarray
+    input_use: np.ndarray
+
+    @classmethod
+    def of(cls, logit_batches: Iterable[np.ndarray], labels: Labels, classes: Labels) -> Self:
+        """Takes [B, C] logits a batch at a time, since all of them at once may not fit in memory.
+
+        Raises:
+            InputError: If there is not one label for each row.
+        """
+        columns = pd.Index(classes).get_indexer(labels)
+        parts, log_totals, done = [], np.full(len(classes), -np.inf), 0
+        for logits in logit_batches:
+            own, done = columns[done : done + len(logits)], done + len(logits)
+            if len(own) == len(logits):
+                log_p = special.log_softmax(logits, axis=1)
+                np.logaddexp(log_totals, special.logsumexp(log_p, axis=0), out=log_totals)
+                parts.append((log_p.argmax(1), log_p.max(1), log_p[np.arange(len(own)), own]))
+        if done != len(columns):
+            raise InputError(f"X has {done:,} rows but y has {len(columns):,} labels.")
+        predicted, best, log_own = map(np.concatenate, zip(*parts, strict=True))
+        use = np.where(columns < 0, np.nan, log_own - log_totals[columns] + np.log(done))
+        return cls(predicted, np.exp(best), use.astype(np.float32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,20 +90,16 @@ class Assessment:
 
     Attributes:
         classes: The model's classes, then those found only among the test labels.
-        predicted: [N] index in `classes` of each prediction.
-        confidence: [N] probability of each prediction.
         scores: As `scores` returns them.
         per_class: In the order of `classes`.
         confusion: [C, C] counts, with labels down and predictions across.
-        calibration: Of `confidence`.
+        calibration: Of the predictions' confidence.
     """
 
     classes: list[Any]
-    predicted: np.ndarray
-    confidence: np.ndarray
     scores: dict[str, float]
     per_class: ClassScores
-    confusion: np.ndarray
+    confusion: sparse.csr_array
     calibration: Calibration
 
 
@@ -115,35 +148,25 @@ def calibration(confidence: np.ndarray, correct: np.ndarray, *, bins: int = 10) 
     return Calibration(edges, count, _ratio(expected, count), _ratio(observed, count), error)
 
 
-def assess(labels: Labels, probabilities: np.ndarray, classes: Labels) -> Assessment:
+def assess(labels: Labels, answers: Answers, classes: Labels) -> Assessment:
     """Measures a classifier that predicts its most probable class.
 
     Args:
         labels: [N] true classes. One that the model does not know counts as a mistake.
-        probabilities: [N, C].
-        classes: [C] the class of each column.
+        answers: The model's.
+        classes: [C] the model's classes.
 
     Raises:
-        InputError: If there are no labels, or the shapes disagree.
+        InputError: If there are no labels, or not one answer for each.
     """
-    probabilities = np.asarray(probabilities)
-    if probabilities.shape != (len(labels), len(classes)):
-        raise InputError(
-            f"{len(labels)} labels and {len(classes)} classes do not fit probabilities of shape "
-            f"{probabilities.shape}."
-        )
     actual, names = _encode(labels, known=classes)
-    predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    confusion = np.zeros((len(names), len(names)), np.int32)
-    np.add.at(confusion, (actual, predicted), 1)
+    predicted, shape = answers.predicted, (len(names), len(names))
     return Assessment(
         classes=names,
-        predicted=predicted,
-        confidence=confidence,
         scores=scores(actual, predicted),
         per_class=_class_scores(actual, predicted, len(names)),
-        confusion=confusion,
-        calibration=calibration(confidence, actual == predicted),
+        confusion=sparse.csr_array((np.ones(len(actual), np.int32), (actual, predicted)), shape),
+        calibration=calibration(answers.confidence, actual == predicted),
     )
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from rll_jax.evaluation import padding
+
 # Draws and numbers held at once: few enough for a CPU's cache, or enough to fill an accelerator.
 _CPU_LIMITS = (256, 1 << 20)
 _ACCELERATOR_LIMITS = (1 << 14, 1 << 26)
@@ -48,10 +50,9 @@ def log_likelihood(
         capacity(*_CPU_LIMITS if jax.default_backend() == "cpu" else _ACCELERATOR_LIMITS) // draws
     )
     variables, scores = jax.device_put(variables), np.full(count, -np.inf)
-    for start in range(0, count, size):
-        # The last batch repeats an image, so that one compiled program serves any count.
-        x, seeds = load(np.minimum(start + np.arange(size), count - 1))
-        part = scores[start : start + size]
+    for rows in padding.padded_rows(count, size):
+        x, seeds = load(rows)
+        part = scores[rows[0] : rows[0] + size]
         for turn in range(math.ceil(samples / draws)):
             weights = np.asarray(_log_weights(model, draws, variables, x, seeds, key, turn), float)
             wanted = weights[: len(part), : samples - turn * draws]

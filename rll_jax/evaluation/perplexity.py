@@ -15,7 +15,7 @@ from scipy import sparse
 
 from rll_jax.evaluation import collapse
 from rll_jax.losses import iwae_bound
-from rll_jax.models.bags import Bags, Inference
+from rll_jax.models.topics.bags import Bags, Inference
 
 Infer = Callable[[Any, Bags, jax.Array, int], Inference]
 

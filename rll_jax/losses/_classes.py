@@ -29,6 +29,12 @@ class ClassBatch(NamedTuple):
     def of(cls, logits: ArrayLike, labels: ArrayLike, where: ArrayLike | None) -> "ClassBatch":
         """Takes [..., C] logits, integer [...] labels and a [...] mask."""
         logits, labels = _numerics.as_float(logits), jnp.asarray(labels)
+        if logits.shape[-1:] == (1,) or (logits.ndim == 1 and logits.shape == labels.shape):
+            raise ValueError(
+                f"Logits of shape {logits.shape} hold one value for each example, but a softmax "
+                "needs one for each class. For a binary head with the logit z, pass "
+                "jnp.stack([jnp.zeros_like(z), z], axis=-1), with z shaped like the labels."
+            )
         chex.assert_rank(logits, labels.ndim + 1)
         chex.assert_shape(labels, logits.shape[:-1])
         chex.assert_type(labels, jnp.integer)

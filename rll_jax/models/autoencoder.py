@@ -28,6 +28,13 @@ class Draws(NamedTuple):
     kl: jax.Array
 
 
+class Partners(NamedTuple):
+    """[B, M] batch rows, and which of them count."""
+
+    rows: jax.Array
+    where: jax.Array
+
+
 def gaussian_kl(
     mean: jax.Array, log_std: jax.Array, prior_mean: ArrayLike = 0.0, prior_std: ArrayLike = 1.0
 ) -> jax.Array:
@@ -76,15 +83,19 @@ class Criterion:
 
     def __post_init__(self) -> None:
         if self.objective not in OBJECTIVES:
-            raise InputError(f"objective must be one of {OBJECTIVES}, not {self.objective!r}.")
+            raise InputError(f"`objective` must be one of {OBJECTIVES}, not {self.objective!r}.")
 
-    def partners(self, key: jax.Array, where: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The [B, M] batch rows that a call with this key reflects on, and their mask."""
-        return _partners.draw_partners(key, where, self.reflective_samples, exclude_self=True)
+    def draw_partners(self, key: jax.Array, where: jax.Array) -> Partners | None:
+        """The other examples that RAE reflects each one on. The other objectives have none."""
+        if self.objective != "rae":
+            return None
+        return Partners(
+            *_partners.draw_partners(key, where, self.reflective_samples, exclude_self=True)
+        )
 
     def __call__(
         self,
-        key: jax.Array,
+        partners: Partners | None,
         draws: Draws,
         log_likelihood: jax.Array,
         reflect: Callable[[jax.Array], jax.Array],
@@ -95,7 +106,7 @@ class Criterion:
         """Computes each example's loss.
 
         Args:
-            key: The PRNG key for RAE's partners.
+            partners: From `draw_partners`.
             draws: The posterior's samples.
             log_likelihood: [B, S] log p(y_n | z_ns).
             reflect: Maps [B, M] batch rows m to [B, M, S] log p(y_n | z_ms). Only RAE calls it.
@@ -115,9 +126,9 @@ class Criterion:
         else:
             metrics["bound"] = autoencoders.iwae_bound(log_likelihood + draws.log_ratio)
             value = autoencoders.iwae_bound(log_weights)
-        if self.objective == "rae":
-            partners, pairs = self.partners(key, where)
-            reflected, their_weights = reflect(partners), log_weights[partners]
+        if partners is not None:
+            rows, pairs = partners
+            reflected, their_weights = reflect(rows), log_weights[rows]
             cross = autoencoders.cross_log_likelihood(reflected, their_weights, pairs)
             term = reflective.reflective_term(cross, pairs, "strong")
             metrics["ignored_share"] = reflective.ignores_input(value, term)

@@ -1,19 +1,28 @@
 """The report on a classifier, or on several that share a test set."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from rll_jax.evaluation.classification import Assessment, Labels, assess
+from rll_jax.evaluation.classification import Answers, Assessment, Labels, assess
 from rll_jax.reports import page, plots
 from rll_jax.reports.spreadsheet import Columns, from_rows
 
+TABLES = (
+    "scores.csv",
+    "class_scores.csv",
+    "confusion.csv",
+    "calibration.csv",
+    "test_predictions.csv",
+    "history.csv",
+)
+
 _MOST_NAMED_CLASSES = 20
+_MOST_HEAT_MAP_CELLS = 500
 _EXAMPLES = 12
 _EXAMPLE_COLUMNS = 8
 _MISTAKES = 6
@@ -25,33 +34,27 @@ class Run:
 
     Attributes:
         name: What sets it apart, such as its loss.
-        probabilities: [N, C].
-        input_use: [N] log p(y | x) minus the log reflective probability, in nats. Near or below
-            0, the input did nothing for the label. NaN where the class is unknown to the model.
+        answers: What it predicted, how surely, and how much it used each input.
         history: One {name: value} per epoch. All but "epoch" and "step" is plotted, with
             "validation_x" beside "x".
     """
 
     name: str
-    probabilities: np.ndarray
-    input_use: np.ndarray | None = None
+    answers: Answers
     history: plots.History = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Results:
+class Results(page.About):
     """All that the report shows.
 
     Attributes:
         runs: At least one.
-        classes: [C] the class of each column of probabilities.
+        classes: [C] the model's classes.
         train_counts: [C] training examples of each class.
         labels: [N] test labels, which may include classes that are not in `classes`.
         ids: [N] how the reader finds each test example; by default its position from 0.
         inputs: The test examples: a table, or images [N, H, W] or [N, H, W, channels].
-        title: The page's heading.
-        notes: What the reader should be told.
-        settings: How the runs were made.
     """
 
     runs: Sequence[Run]
@@ -61,25 +64,12 @@ class Results:
     ids: Labels | None = None
     inputs: pd.DataFrame | np.ndarray | None = None
     title: str = "Classifier report"
-    notes: Sequence[str] = ()
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
-    """Writes report.html and its tables.
-
-    The tables are scores.csv, class_scores.csv, confusion.csv, calibration.csv,
-    test_predictions.csv and, if a run has one, history.csv. Each starts with a `run` column.
-
-    Args:
-        folder: Where to write; it is created if need be.
-        results: What to show.
-
-    Returns:
-        The path of the page.
-    """
+def build(results: Results) -> page.Page:
+    """Makes the page and its `TABLES`, each of which starts with a `run` column."""
     runs = results.runs
-    assessments = [assess(results.labels, run.probabilities, results.classes) for run in runs]
+    assessments = [assess(results.labels, run.answers, results.classes) for run in runs]
     classes = np.array(assessments[0].classes, object)
     train_counts = np.pad(results.train_counts, (0, len(classes) - len(results.classes)))
     order = np.argsort(-train_counts.astype(float), kind="stable")
@@ -90,7 +80,7 @@ def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
     ]
     views = []
     for i, (run, assessment, frame) in enumerate(zip(runs, assessments, frames, strict=True)):
-        confusion = assessment.confusion[np.ix_(order, order)]
+        confusion = _in_order(assessment.confusion, order)
         shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
         mistakes = frame["confusion.csv"].query("label != prediction")
         views.append(
@@ -106,8 +96,7 @@ def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
                 "ignored": _ignored(frame["test_predictions.csv"], results.inputs),
             }
         )
-    return page.write(
-        folder,
+    return page.Page(
         "classification.html",
         _stack(runs, frames),
         results=results,
@@ -121,13 +110,23 @@ def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
     )
 
 
+def _in_order(confusion: sparse.csr_array, order: np.ndarray) -> np.ndarray:
+    """Reorders the classes. Of very many, neighbours share a row and a column."""
+    side = min(len(order), _MOST_HEAT_MAP_CELLS)
+    places, counts = np.argsort(order) * side // len(order), confusion.tocoo()
+    return sparse.coo_array(
+        (counts.data, (places[counts.row], places[counts.col])), (side, side)
+    ).toarray()
+
+
 def _frames(
     results: Results, run: Run, assessment: Assessment, train_counts: np.ndarray
 ) -> dict[str, pd.DataFrame]:
     """Returns one run's tables, by file name."""
     classes = np.array(assessment.classes, object)
     per_class, calibration = assessment.per_class, assessment.calibration
-    label, prediction = np.nonzero(assessment.confusion)
+    confusion = assessment.confusion.tocoo()
+    label, prediction = confusion.coords
     ids = range(len(results.labels)) if results.ids is None else results.ids
     tables: dict[str, Any] = {
         "scores.csv": [{**assessment.scores, "calibration_error": calibration.error}],
@@ -142,8 +141,8 @@ def _frames(
         "confusion.csv": {
             "label": _as_given(classes[label]),
             "prediction": _as_given(classes[prediction]),
-            "examples": assessment.confusion[label, prediction],
-            "share_of_label": assessment.confusion[label, prediction] / per_class.support[label],
+            "examples": confusion.data,
+            "share_of_label": confusion.data / per_class.support[label],
         },
         "calibration.csv": {
             "above": calibration.edges[:-1],
@@ -155,9 +154,9 @@ def _frames(
         "test_predictions.csv": {
             "id": _as_given(ids),
             "label": _as_given(results.labels),
-            "prediction": _as_given(classes[assessment.predicted]),
-            "confidence": assessment.confidence,
-            "input_use": np.nan if run.input_use is None else np.asarray(run.input_use),
+            "prediction": _as_given(classes[run.answers.predicted]),
+            "confidence": run.answers.confidence,
+            "input_use": run.answers.input_use,
         },
         "history.csv": from_rows(run.history),
     }
@@ -192,7 +191,8 @@ def _ignored(
     if isinstance(inputs, pd.DataFrame):
         cells = inputs.iloc[lowest.index]
     elif inputs is not None and inputs.ndim == 2:
-        cells = pd.DataFrame(inputs[lowest.index])
+        rows = inputs[lowest.index.to_numpy()]
+        cells = pd.DataFrame(rows.toarray() if sparse.issparse(inputs) else rows)
     elif inputs is not None:
         images = [plots.thumbnail(inputs[row]) for row in lowest.index]
     return {

@@ -1,9 +1,7 @@
 """The report on a generative model of images."""
 
 import dataclasses
-import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,15 @@ from matplotlib import colors
 from rll_jax.reports import page, plots
 from rll_jax.reports.spreadsheet import Column, from_rows
 
+TABLES = ("test_images.csv", "history.csv")
+
 _EXAMPLES = 12
 _MOST_GROUPS = 30
 _NAMES = {"vae": "VAE", "lima": "LIMA", "svae": "SVAE", "kvae": "kVAE"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Results:
+class Results(page.About):
     """All that the report shows. Pictures are [..., H, W, C], as bytes or as floats to 1.
 
     Attributes:
@@ -35,9 +35,6 @@ class Results:
         drawings: For LIMA, [n, K, H, W, C] what each component draws for the first n images.
         claims: For LIMA, [n, K, H, W] each component's share of each pixel.
         history: One {name: value} per epoch.
-        title: The page's heading.
-        notes: What the reader should be told.
-        settings: How the run was made.
     """
 
     model: str
@@ -53,12 +50,10 @@ class Results:
     claims: np.ndarray | None = None
     history: plots.History = ()
     title: str = "Image model report"
-    notes: Sequence[str] = ()
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
-    """Writes report.html, test_images.csv and history.csv, and returns the page's path."""
+def build(results: Results) -> page.Page:
+    """Makes the page and its `TABLES`."""
     tables = {
         "test_images.csv": image_columns(
             results.ids, results.scores, results.codes, results.weights
@@ -68,8 +63,7 @@ def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
         tables["history.csv"] = dict(from_rows(results.history))
     order = np.argsort(results.scores, kind="stable")
     shown = min(_EXAMPLES, (len(order) + 1) // 2)
-    return page.write(
-        folder,
+    return page.Page(
         "images.html",
         tables,
         results=results,

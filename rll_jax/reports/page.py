@@ -1,48 +1,72 @@
-"""Writes a report: one self-contained HTML page, and its tables beside it."""
+"""A report: one self-contained HTML page, and its tables beside it."""
 
+import dataclasses
 import functools
 import math
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from rll_jax import atomic
-from rll_jax.reports import plots, spreadsheet
+from rll_jax.reports import folder, plots, spreadsheet
 
 
-def write(
-    folder: str | os.PathLike[str],
-    template: str,
-    tables: Mapping[str, spreadsheet.Columns],
-    **context: Any,
-) -> Path:
-    """Writes each table as CSV, then report.html, each atomically.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class About:
+    """What every report says of its run.
 
-    Tables that only the folder's earlier report had are removed.
+    Attributes:
+        title: The page's heading.
+        doubts: What puts the results in doubt.
+        notes: What else the reader should be told.
+        test_source: A sentence on where the scored examples came from.
+        settings: Those that the run used.
+    """
+
+    title: str = "Report"
+    doubts: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    test_source: str = ""
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+class Page:
+    """A page that is ready to show or save.
 
     Args:
-        folder: Where to write; it is created if need be.
         template: The name of a file in `templates`.
-        tables: Columns by file name. The page links to each.
+        tables: Columns by file name.
         **context: The template's variables. All text is escaped.
-
-    Returns:
-        The path of the page.
     """
-    html = _environment().get_template(template).render(files=list(tables), **context)
-    path = Path(folder) / "report.html"
-    for name, columns in tables.items():
-        spreadsheet.write_csv(path.with_name(name), columns)
-    earlier = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-    for name in set(re.findall(r'<a href="(\w+\.csv)"', earlier)) - tables.keys():
-        path.with_name(name).unlink(missing_ok=True)
-    # A badly encoded file name holds lone surrogates, which UTF-8 cannot.
-    atomic.write_text(path, html.encode(errors="replace").decode())
-    return path
+
+    def __init__(
+        self, template: str, tables: Mapping[str, spreadsheet.Columns], **context: Any
+    ) -> None:
+        self.tables, self._template, self._context = dict(tables), template, context
+
+    def html(self, *, framed: bool = False) -> str:
+        """Returns the page. One that is `framed` in a notebook has no files to link to."""
+        template = _environment().get_template(self._template)
+        html = template.render(files=list(self.tables), framed=framed, **self._context)
+        # A badly encoded file name holds lone surrogates, which UTF-8 cannot.
+        return html.encode(errors="replace").decode()
+
+    def save(self, path: str | os.PathLike[str], texts: Mapping[str, str] | None = None) -> Path:
+        """Writes report.html, the tables and any other `texts` by name; returns the page's path.
+
+        Raises:
+            InputError: If that would replace a file of the user's.
+        """
+        writers: dict[str, Callable[[Path], object]] = {}
+        for name, text in {"report.html": self.html(), **(texts or {})}.items():
+            writers[name] = functools.partial(Path.write_bytes, data=text.encode(errors="replace"))
+        for name, columns in self.tables.items():
+            writers[name] = functools.partial(spreadsheet.write_csv, columns=columns)
+        folder.write(atomic.local_path(path), writers)
+        return Path(path, "report.html")
 
 
 def shorten(value: Any, length: int) -> str:

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-
-from rll_jax import atomic
 
 Column = Sequence[Any] | np.ndarray
 Columns = Mapping[str, Column]
@@ -24,14 +23,14 @@ _HARMLESS = re.compile(r" *[+-]((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)? *")
 
 
 def write_csv(path: str | os.PathLike[str], columns: Columns) -> None:
-    """Writes a table atomically, as comma-separated UTF-8.
+    """Writes a table as comma-separated UTF-8.
 
     A table that goes beyond ASCII starts with a byte-order mark, or Excel would misread it.
     A cell or header that a spreadsheet would run as a formula gets a leading apostrophe.
     Numbers, and text such as "-1" that is one, are left alone. None and NaN become empty cells.
 
     Args:
-        path: The file to create or replace.
+        path: A new file, such as `atomic.replacing` gives, or a stream to add to.
         columns: Equally long columns, by header.
 
     Raises:
@@ -47,7 +46,7 @@ def write_csv(path: str | os.PathLike[str], columns: Columns) -> None:
     csv.writer(header).writerow(names)
     texts = [pa.array(names, pa.string()), *(x for x in arrays if pa.types.is_large_string(x.type))]
     is_ascii = all(pc.all(pc.string_is_ascii(x), min_count=0).as_py() for x in texts)
-    with atomic.replacing(path) as temporary, temporary.open("wb") as file:
+    with Path(path).open("ab") as file:
         line = header.getvalue().removesuffix("\r\n") + "\n"
         file.write(line.encode("ascii" if is_ascii else "utf-8-sig"))
         # Arrow formats a corpus's millions of proportions far faster than the csv module.

@@ -36,7 +36,7 @@ class Timeline:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Results:
+class Results(page.About):
     """All that the topic report shows, for K topics, V words and D documents.
 
     Attributes:
@@ -56,10 +56,8 @@ class Results:
         groups: [D] each document's value in some column, such as its country; None for none.
         group_name: That column's name.
         timeline: For topics over time.
+        text_topics: For texts that were cut into paragraphs, the table of the whole ones.
         history: One {name: value} per epoch. All but "epoch" and "step" is plotted.
-        title: The page's heading.
-        notes: What the reader should be told.
-        settings: How the model was made.
     """
 
     topic_word: np.ndarray
@@ -77,10 +75,9 @@ class Results:
     groups: Column | None = None
     group_name: str = "group"
     timeline: Timeline | None = None
+    text_topics: Columns | None = None
     history: Sequence[Mapping[str, float]] = ()
     title: str = "Topic report"
-    notes: Sequence[str] = ()
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         num_documents, num_topics = self.proportions.shape

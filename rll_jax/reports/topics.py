@@ -1,8 +1,6 @@
 """The report on a topic model, written for someone who knows the corpus but not the method."""
 
 import math
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,16 @@ import pandas as pd
 from rll_jax.evaluation import coherence, topic_summaries
 from rll_jax.reports import page, plots, timeline, topic_map
 from rll_jax.reports.spreadsheet import Column, Columns, from_rows
-from rll_jax.reports.topic_results import Results, Timeline, topic_columns
+from rll_jax.reports.topic_results import Results, topic_columns
 
-__all__ = ["Results", "Timeline", "write_report"]
+TABLES = (
+    "topics.csv",
+    "topic_words.csv",
+    "document_topics.csv",
+    "typical_documents.csv",
+    "scores.csv",
+    "history.csv",
+)
 
 _TOP_WORDS = 25
 _MOST_GROUPS = 250
@@ -21,19 +26,11 @@ _COLLAPSED_KL = 0.1
 _COLLAPSED_DISTANCE = 0.02
 
 
-def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
-    """Writes report.html and its tables.
+def build(results: Results) -> page.Page:
+    """Makes the page and its tables. Topics over time are summarised by their mean over periods.
 
-    The tables are topics.csv, topic_words.csv, document_topics.csv and typical_documents.csv;
-    where there are such results, scores.csv, group_shares.csv, topic_counts.csv, nearest_words.csv
-    and history.csv; and those of `timeline.build`. Topics are numbered from 0.
-
-    Args:
-        folder: Where to write; it is created if need be.
-        results: What to show. Topics over time are summarised by their mean over periods.
-
-    Returns:
-        The path of the page.
+    Beside `TABLES` come, where there are such results, text_topics.csv, group_shares.csv,
+    topic_counts.csv, nearest_words.csv and those of `timeline.build`. Topics are numbered from 0.
     """
     topic_word = results.topic_word.mean(axis=0) if results.timeline else results.topic_word
     top_words = coherence.top_words(topic_word, _TOP_WORDS)
@@ -45,6 +42,7 @@ def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
         if value is not None and not math.isnan(value)
     }
     tables = {**_topic_tables(results, topics), "document_topics.csv": _documents(results)}
+    tables["text_topics.csv"] = results.text_topics or {}
     groups = over_time = chart = None
     if results.groups is not None:
         groups, tables["group_shares.csv"] = _groups(results, results.groups, shares)
@@ -58,8 +56,7 @@ def write_report(folder: str | os.PathLike[str], results: Results) -> Path:
     tables["scores.csv"] = from_rows([scores])
     tables["topic_counts.csv"] = comparison
     tables["history.csv"] = from_rows(results.history)
-    return page.write(
-        folder,
+    return page.Page(
         "topics.html",
         {name: table for name, table in tables.items() if table},
         results=results,

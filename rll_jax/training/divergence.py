@@ -7,10 +7,10 @@ import numpy as np
 
 from rll_jax.errors import DivergenceError
 
-_TOO_FAST = "The learning rate is probably too high: lower --learning_rate."
+_TOO_FAST = "The learning rate is probably too high: lower `learning_rate`."
 _UNBOUNDED = (
     "The objective probably has no lower bound, as with a fixed alpha and no floor: "
-    "use --adaptive, a positive --floor or a smaller --alpha."
+    "use `adaptive=True`, a positive `floor` or a smaller `alpha`."
 )
 
 

@@ -56,7 +56,7 @@ class Journal:
         except Exception as error:  # Orbax and TensorStore raise many types, and bare Exception.
             raise InputError(
                 f"{self._folder / CHECKPOINTS / str(step)}: this checkpoint is damaged or belongs "
-                "to another model. Remove it to start again, or choose another --workdir."
+                "to another model. Remove it to start again, or choose another `workdir`."
             ) from error
         leaves = [found.arrays.get(str(i), x) for i, x in enumerate(jax.tree.leaves(like))]
         return jax.tree.unflatten(jax.tree.structure(like), leaves), found.record

@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 import os
-import pathlib
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ import numpy as np
 import tqdm.auto
 from jax.sharding import Mesh
 
+from rll_jax import atomic
 from rll_jax.errors import InputError
 from rll_jax.training import divergence, interrupts, processes
 from rll_jax.training import mesh as meshes
@@ -126,13 +126,13 @@ def train(
     mesh = meshes.data_mesh() if mesh is None else mesh
     best = None if patience is None else state
     with contextlib.ExitStack() as stack:
-        keeper = _Keeper(stack, workdir, checkpoint_seconds)
-        (state, best), record = keeper.resume((state, best))
+        checkpointer = _Checkpointer(stack, workdir, checkpoint_seconds)
+        (state, best), record = checkpointer.resume((state, best))
         done = len(record.history)
         if done + bool(record.steps) > epochs:
             raise InputError(
                 f"{workdir}: this run has already trained for {done + bool(record.steps)} epochs, "
-                f"more than {epochs}. Raise --epochs, or choose another --workdir."
+                f"more than {epochs}. Raise `epochs`, or choose another `workdir`."
             )
         hidden = (None if progress is None else not progress) if processes.is_first() else True
         bar = stack.enter_context(
@@ -161,9 +161,11 @@ def train(
 
         while not finished():
             for batch in itertools.islice(batches(done), record.steps, None):
-                if len(pending) == _STEPS_PER_SYNC or (pending and alone and keeper.held.signal):
+                if len(pending) == _STEPS_PER_SYNC or (
+                    pending and alone and checkpointer.held.signal
+                ):
                     sync()
-                    keeper.keep(state, best, record)
+                    checkpointer.record(state, best, record)
                 state, metrics = advance(step, state, meshes.shard(batch, mesh), key)
                 pending.append(jax.block_until_ready(metrics) if lockstep else metrics)
             sync()
@@ -180,7 +182,7 @@ def train(
                 record.best_epoch, record.best_loss = done, scores["validation_loss"]
             record.history.append({"epoch": done, "step": int(state.step), **scores})
             bar.update()
-            keeper.keep(state, best, record, scores, last=finished())
+            checkpointer.record(state, best, record, scores, last=finished())
     if best is not None:
         state, done = meshes.replicate(best, mesh), record.best_epoch
     divergence.check_parameters(state.params, int(state.step))
@@ -196,7 +198,7 @@ def advance(
     return new_state._replace(step=state.step + 1), metrics
 
 
-class _Keeper:
+class _Checkpointer:
     """Decides when to take a checkpoint, and stops for a signal only after one."""
 
     def __init__(
@@ -216,7 +218,7 @@ class _Keeper:
             # Orbax takes longer to import than a small model takes to train.
             from rll_jax.training.journal import Journal
 
-            self._journal = Journal(pathlib.Path(self._workdir))
+            self._journal = Journal(atomic.local_path(self._workdir))
             self._stack.callback(self._journal.close)
             arrays, record = self._journal.restore(arrays) or (arrays, {})
             return record
@@ -226,7 +228,7 @@ class _Keeper:
             self._stack.enter_context(self.held)
         return processes.from_first(arrays), record
 
-    def keep(
+    def record(
         self,
         state: TrainState,
         best: TrainState | None,

@@ -20,6 +20,7 @@ from rll_jax.training import processes
 
 CHECKPOINTS = "checkpoints"
 
+_RUN = "run.json"
 # These decide how far a run goes and what it shows, not where it is going.
 _FREE_TO_CHANGE = frozenset({"epochs", "progress", "workdir", "data_dir"})
 
@@ -45,7 +46,7 @@ def claim(
             raise InputError("The processes differ in their settings, seed or data.")
     with contextlib.ExitStack() as stack:
         if folder is not None:
-            path = pathlib.Path(folder)
+            path = atomic.local_path(folder)
             processes.on_first(lambda: _take(path, describe(settings, *data), stack))
         yield
 
@@ -54,6 +55,23 @@ def describe(settings: Mapping[str, Any], *data: Any) -> dict[str, Any]:
     """What must stay the same for a run to resume, as plain JSON values."""
     kept = {name: value for name, value in settings.items() if name not in _FREE_TO_CHANGE}
     return json.loads(json.dumps({"settings": kept, "data": fingerprint(*data)}, default=_plain))
+
+
+def name_for(settings: Mapping[str, Any], *data: Any) -> str:
+    """Eight characters that only a run with these settings and data leads to."""
+    run = json.dumps(describe(settings, *data), sort_keys=True)
+    return hashlib.sha256(run.encode()).hexdigest()[:8]
+
+
+def has_run(folder: pathlib.Path) -> bool:
+    """Whether a run has claimed a folder."""
+    return _recorded(folder) is not None
+
+
+def holds(folder: pathlib.Path, settings: Mapping[str, Any], *data: Any) -> bool:
+    """Whether the run that claimed a folder is this one."""
+    before = _recorded(folder)
+    return before is not None and not _changes(before, describe(settings, *data))
 
 
 def fingerprint(*data: Any) -> str:
@@ -74,13 +92,13 @@ def fingerprint(*data: Any) -> str:
 
 def _take(folder: pathlib.Path, run: dict[str, Any], stack: contextlib.ExitStack) -> None:
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: this is a file, and --workdir needs a folder.")
+        raise InputError(f"{folder}: this is a file, and `workdir` needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
     except filelock.Timeout:
         raise InputError(
-            f"{folder}: another run is using this folder. Wait for it, or choose another --workdir."
+            f"{folder}: another run is using this folder. Wait for it, or choose another `workdir`."
         ) from None
     _record(folder, run)
     for place in (folder, folder / "model"):
@@ -88,27 +106,34 @@ def _take(folder: pathlib.Path, run: dict[str, Any], stack: contextlib.ExitStack
 
 
 def _record(folder: pathlib.Path, run: dict[str, Any]) -> None:
-    path = folder / "run.json"
+    path, before = folder / _RUN, _recorded(folder)
+    if path.exists() and before is None:
+        raise InputError(f"{path} is damaged, or no run wrote it. Choose another `workdir`.")
     # A run that never reached a checkpoint has nothing to lose, so a corrected command may follow.
-    if not (path.exists() and any(folder.glob(f"**/{CHECKPOINTS}/*"))):
+    if before is None or not any(folder.glob(f"**/{CHECKPOINTS}/*")):
         atomic.write_text(path, json.dumps(run, indent=2))
-        return
-    try:
-        before = json.loads(path.read_text(encoding="utf-8"))
-        changes = [
-            f"{name} was {before['settings'][name]!r} and is now {value!r}"
-            for name, value in run["settings"].items()
-            if before["settings"].get(name, value) != value
-        ]
-        if not changes and before["data"] != run["data"]:
-            changes = ["the data has changed"]
-    except (ValueError, KeyError, TypeError):
-        changes = [f"{path.name} is damaged"]
-    if changes:
+    elif changes := _changes(before, run):
         raise InputError(
             f"{folder}: this folder holds another run ({'; '.join(changes)}). "
-            "Choose another --workdir."
+            "Choose another `workdir`."
         )
+
+
+def _recorded(folder: pathlib.Path) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        run = json.loads((folder / _RUN).read_bytes())
+        if run.keys() == {"settings", "data"} and isinstance(run["settings"], dict):
+            return run
+    return None
+
+
+def _changes(before: Mapping[str, Any], run: Mapping[str, Any]) -> list[str]:
+    changes = [
+        f"{name} was {before['settings'][name]!r} and is now {value!r}"
+        for name, value in run["settings"].items()
+        if before["settings"].get(name, value) != value
+    ]
+    return changes or ["the data has changed"] * (before["data"] != run["data"])
 
 
 def _plain(value: Any) -> Any:

@@ -5,7 +5,7 @@ import sys
 FIT_AND_SAVE = """
 import sys
 import numpy as np, pandas as pd, rll_jax
-from rll_jax.data import sample_corpus
+from rll_jax.datasets import sample_corpus
 
 texts = sample_corpus.generate(100)[0]
 table = pd.DataFrame({"size": np.arange(30.0) % 7, "colour": ["red", "green", "blue"] * 10})

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import special
 from sklearn import metrics
 
+import rll_jax
 from rll_jax.errors import InputError
 from rll_jax.evaluation import classification
 
@@ -22,9 +24,15 @@ def test_scores_equal_scikit_learns_with_classes_on_one_side_only():
 
 def test_assess_appends_a_class_found_only_in_the_test_labels():
     probabilities = np.array([[0.9, 0.1, 0], [0.3, 0.7, 0], [0.2, 0.8, 0], [0.6, 0.4, 0]])
-    result = classification.assess([1, 1, -1, 7], probabilities, np.array([1, -1, 3]))
+    answers = classification.Answers(probabilities.argmax(1), probabilities.max(1), None)
+    result = classification.assess([1, 1, -1, 7], answers, np.array([1, -1, 3]))
     assert result.classes == [1, -1, 3, 7]
-    assert result.confusion.tolist() == [[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]]
+    assert result.confusion.toarray().tolist() == [
+        [1, 1, 0, 0],
+        [0, 1, 0, 0],
+        [0, 0, 0, 0],
+        [1, 0, 0, 0],
+    ]
     np.testing.assert_allclose(result.per_class.precision, [0.5, 0.5, np.nan, np.nan])
     np.testing.assert_allclose(result.per_class.recall, [0.5, 1, np.nan, 0])
     np.testing.assert_allclose(result.per_class.f1, [0.5, 2 / 3, np.nan, 0])
@@ -48,6 +56,15 @@ def test_mismatched_or_empty_inputs_are_refused():
     with pytest.raises(InputError, match="1 predictions on 2 labels"):
         classification.scores([1, 2], [1])
     with pytest.raises(InputError, match="0 labels"):
-        classification.assess([], np.zeros((0, 2)), [0, 1])
-    with pytest.raises(InputError, match="shape"):
-        classification.assess([0], np.ones((1, 3)), [0, 1])
+        classification.scores([], [])
+    with pytest.raises(InputError, match="3 rows but y has 1"):
+        classification.Answers.of([np.ones((3, 2))], [0], [0, 1])
+
+
+def test_answers_in_batches_equal_those_of_all_the_logits():
+    logits = np.random.default_rng(0).normal(0, 30, (50, 3))
+    labels = np.arange(50) % 4
+    found = classification.Answers.of(np.split(logits, [7, 30]), labels + 5, [5, 6, 7])
+    np.testing.assert_array_equal(found.predicted, logits.argmax(1))
+    np.testing.assert_allclose(found.confidence, special.softmax(logits, 1).max(1))
+    np.testing.assert_allclose(found.input_use, rll_jax.input_use(logits, labels), atol=1e-4)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import sparse, special, stats
 
-from rll_jax.data import packing
 from rll_jax.evaluation import perplexity
-from rll_jax.models import etm, lda
+from rll_jax.models.topics import etm, lda
+from rll_jax.training import packing
 
 RNG = np.random.default_rng(0)
 V = 12

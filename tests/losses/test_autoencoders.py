@@ -92,7 +92,9 @@ def test_the_criterion_switches_objectives_and_logs_a_plain_bound():
             return log_likelihood(draws.z[rows], Y[:, None, None])
 
         criterion = Criterion(objective, alpha=0.5, adaptive=False)
-        return criterion(KEY, draws, own, reflect, where=where, **options)
+        return criterion(
+            criterion.draw_partners(KEY, where), draws, own, reflect, where=where, **options
+        )
 
     bound = rll_jax.iwae_bound(log_weights)
     np.testing.assert_allclose(apply("iwae")[0], -bound * where, 1e-6)

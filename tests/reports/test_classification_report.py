@@ -8,7 +8,14 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from rll_jax.reports.classification import Results, Run, write_report
+from rll_jax.evaluation.classification import Answers
+from rll_jax.reports.classification import Results, Run, build
+
+
+def answers(probabilities, input_use=np.nan):
+    use = np.broadcast_to(input_use, len(probabilities))
+    return Answers(probabilities.argmax(1), probabilities.max(1), use)
+
 
 HISTORY = [
     {"epoch": 1, "step": 5, "loss": 2.0},
@@ -21,8 +28,8 @@ def results():
     first = np.array([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.6, 0.4]])
     return Results(
         runs=[
-            Run("reflective", first, np.array([0.5, 0.3, -1.0, np.nan]), HISTORY),
-            Run("plain", np.tile([0.4, 0.6], (4, 1))),
+            Run("reflective", answers(first, [0.5, 0.3, -1.0, np.nan]), HISTORY),
+            Run("plain", answers(np.tile([0.4, 0.6], (4, 1)))),
         ],
         classes=[-1, 1],
         train_counts=[5, 50],
@@ -33,7 +40,7 @@ def results():
 
 
 def test_tables_hold_every_run_in_the_users_labels(tmp_path, results):
-    write_report(tmp_path, results)
+    build(results).save(tmp_path)
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert scores[["run", "accuracy"]].values.tolist() == [["reflective", 0.5], ["plain", 0.25]]
     predictions = pd.read_csv(tmp_path / "test_predictions.csv")
@@ -51,7 +58,7 @@ def test_tables_hold_every_run_in_the_users_labels(tmp_path, results):
 
 
 def test_page_orders_classes_by_count_and_examples_by_input_use(tmp_path, results, visit):
-    tab = visit(write_report(tmp_path, results))
+    tab = visit(build(results).save(tmp_path))
     assert tab.locator("#classes tbody th").all_inner_texts() == ["1", "-1", "7"]
     matrix = tab.locator(".matrix").first.locator("tbody td").all_inner_texts()
     assert matrix == ["1", "", "", "1", "1", "", "", "1", ""]
@@ -67,7 +74,7 @@ def test_page_orders_classes_by_count_and_examples_by_input_use(tmp_path, result
 
 def test_hostile_text_stays_text(tmp_path, visit, hostile):
     results = Results(
-        runs=[Run(hostile, np.eye(2), np.zeros(2), [{hostile: 1.0}])],
+        runs=[Run(hostile, answers(np.eye(2), 0.0), [{hostile: 1.0}])],
         classes=[hostile, "b"],
         train_counts=[1, 1],
         labels=[hostile, "b"],
@@ -77,7 +84,7 @@ def test_hostile_text_stays_text(tmp_path, visit, hostile):
         notes=[hostile],
         settings={hostile: hostile},
     )
-    tab = visit(write_report(tmp_path, results))
+    tab = visit(build(results).save(tmp_path))
     assert tab.title() == tab.inner_text("h1") == tab.inner_text("#details li") == hostile
     assert tab.locator("#classes tbody bdi").first.get_attribute("title") == hostile
     assert pd.read_csv(tmp_path / "test_predictions.csv")["label"][0] == f"'{hostile}"
@@ -85,11 +92,11 @@ def test_hostile_text_stays_text(tmp_path, visit, hostile):
 
 def test_two_hundred_long_labels_make_a_small_page(tmp_path, rng, visit):
     classes = np.array([f"{'long' * 50} {i}" for i in range(200)])
-    run = Run("one", rng.dirichlet(np.ones(200), 1000), rng.normal(size=1000))
+    run = Run("one", answers(rng.dirichlet(np.ones(200), 1000), rng.normal(size=1000)))
     results = Results(
         runs=[run], classes=classes, train_counts=np.arange(200), labels=rng.choice(classes, 1000)
     )
-    path = write_report(tmp_path, results)
+    path = build(results).save(tmp_path)
     tab = visit(path)
     assert len(set(tab.locator("#classes tbody th").all_inner_texts())) == 200
     assert tab.evaluate("document.querySelector('.heat-map').naturalWidth") == 200
@@ -101,7 +108,7 @@ def test_two_hundred_long_labels_make_a_small_page(tmp_path, rng, visit):
 def test_the_first_thumbnail_is_the_most_ignored_image(tmp_path, results, channels, scale):
     images = np.stack([np.full((6, 5, *channels), i * scale) for i in range(4)])
     results = dataclasses.replace(results, runs=[dataclasses.replace(results.runs[0], history=())])
-    html = write_report(tmp_path, dataclasses.replace(results, inputs=images)).read_text("utf-8")
+    html = build(dataclasses.replace(results, inputs=images)).save(tmp_path).read_text("utf-8")
     encoded = re.search(r"image/png;base64,([^\"]+)", html)[1]
     thumbnail = Image.open(io.BytesIO(base64.b64decode(encoded)))
     assert thumbnail.size == (5, 6)

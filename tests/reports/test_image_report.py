@@ -29,7 +29,7 @@ def test_the_page_shows_each_models_parts_and_keeps_text_as_text(
         title=hostile,
         **(lima if model == "lima" else {}),
     )
-    tab = visit(images.write_report(tmp_path, results))
+    tab = visit(images.build(results).save(tmp_path))
     assert tab.locator("h1").text_content() == hostile
     assert "-85.26" in tab.locator("#scores").text_content()
     assert tab.locator("#samples img").count() == 4

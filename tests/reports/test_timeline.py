@@ -9,7 +9,8 @@ from PIL import Image
 
 from rll_jax.errors import InputError
 from rll_jax.reports import figures, timeline
-from rll_jax.reports.topics import Results, Timeline, write_report
+from rll_jax.reports.topic_results import Results, Timeline
+from rll_jax.reports.topics import build
 
 YEARS = list(range(2000, 2006))
 
@@ -38,7 +39,7 @@ def results(hostile):
 
 
 def test_tables_follow_the_planted_drift_and_keep_gaps(tmp_path, results):
-    write_report(tmp_path, results)
+    build(results).save(tmp_path)
 
     def table(name):
         return pd.read_csv(tmp_path / f"{name}.csv")
@@ -63,7 +64,7 @@ def test_tables_follow_the_planted_drift_and_keep_gaps(tmp_path, results):
 
 
 def test_the_reader_picks_a_topic_a_word_and_a_period(tmp_path, results, visit, hostile):
-    tab = visit(write_report(tmp_path, results))
+    tab = visit(build(results).save(tmp_path))
 
     def texts(selector):
         return tab.locator(selector).all_text_contents()
@@ -98,7 +99,7 @@ def test_one_period_without_bands_or_texts(tmp_path, results, visit, hostile):
         texts=None,
         timeline=Timeline(periods=[hostile], document_periods=np.zeros(5, int)),
     )
-    tab = visit(write_report(tmp_path, results))
+    tab = visit(build(results).save(tmp_path))
     assert tab.locator("#word-chart circle").count() == 3
     assert tab.locator("#word-chart .band").count() == 0
     assert tab.inner_text("#snapshots b") == hostile

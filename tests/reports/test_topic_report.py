@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from rll_jax.reports import topic_map
-from rll_jax.reports.topics import Results, write_report
+from rll_jax.reports.topics import Results, build
 
 
 @pytest.fixture
@@ -25,14 +25,14 @@ def results(rng):
 
 
 def warnings(folder, results, **changes):
-    html = write_report(folder, dataclasses.replace(results, **changes)).read_text("utf-8")
+    html = build(dataclasses.replace(results, **changes)).save(folder).read_text("utf-8")
     found = re.findall(r'class="warning" id="(\w+)">(.*?)</p>', html, re.DOTALL)
     return {name: re.sub("<.*?>", "", text) for name, text in found}
 
 
 def test_tables_stay_aligned_with_the_documents(tmp_path, results):
     groups = ["b"] * 10 + ["a"] * 29 + [None]
-    write_report(tmp_path, dataclasses.replace(results, groups=groups))
+    build(dataclasses.replace(results, groups=groups)).save(tmp_path)
     documents = pd.read_csv(tmp_path / "document_topics.csv")
     np.testing.assert_allclose(documents.filter(like="topic_"), results.proportions)
     assert documents["empty"].tolist() == [True] + [False] * 39
@@ -84,7 +84,7 @@ def test_tiny_and_degenerate_models_make_a_page(tmp_path, num_topics, length, vi
         lengths=np.array([length]),
         groups=[None],
     )
-    assert visit(write_report(tmp_path, results)).locator("article").count() == num_topics
+    assert visit(build(results).save(tmp_path)).locator("article").count() == num_topics
 
 
 def test_misaligned_results_are_refused(results):
@@ -131,7 +131,7 @@ def test_every_part_shows_and_hostile_text_stays_text(
         group_name=hostile,
         history=[{"epoch": 1, "loss": 3.0}],
     )
-    tab = visit(write_report(tmp_path, results))
+    tab = visit(build(results).save(tmp_path))
     targets = tab.eval_on_selector_all("nav a", "links => links.map(link => link.hash.slice(1))")
     assert targets == tab.eval_on_selector_all("section", "parts => parts.map(part => part.id)")
     assert len(targets) == 8

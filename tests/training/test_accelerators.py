@@ -11,10 +11,14 @@ from scipy import sparse
 
 import rll_jax
 from rll_jax import training
-from rll_jax.data import packing
-from rll_jax.estimators import classifier_recipe, image_training
+from rll_jax.estimators.classifier import fitting as classifier_fitting
+from rll_jax.estimators.images import fitting as image_fitting
 from rll_jax.estimators.topics import autoencoding, dynamic_etm
-from rll_jax.models import autoencoder, bags, classification, etm, lda, networks, neural_topic
+from rll_jax.models import autoencoder
+from rll_jax.models.classification import networks
+from rll_jax.models.classification import objective as classification
+from rll_jax.models.topics import bags, etm, lda, neural_topic
+from rll_jax.training import packing
 
 RNG = np.random.default_rng(0)
 KEY = jax.random.key(0)
@@ -22,8 +26,8 @@ COUNTS = RNG.poisson(0.8, (6, 24))
 BATCH = packing.pack(sparse.csr_matrix(COUNTS), np.arange(6), 8, 16)
 IMAGES = RNG.random((6, 8, 8, 1), np.float32)
 INITIALISERS = [
-    (classifier_recipe, "initialise"),
-    (image_training, "initialise"),
+    (classifier_fitting, "initialise"),
+    (image_fitting, "initialise"),
     (autoencoding, "_initialise"),
     (dynamic_etm, "_initialise"),
 ]

@@ -16,7 +16,7 @@ import pytest
 
 import rll_jax
 from rll_jax import training
-from rll_jax.experiments import classify, cli
+from rll_jax.experiments import classify, hosts
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(60) % 3
@@ -138,12 +138,12 @@ def test_a_signal_to_one_process_stops_both_after_a_checkpoint(root):
 def test_auto_leaves_the_cluster_to_jax_and_an_address_is_the_only_one_bound(monkeypatch):
     monkeypatch.delenv("JAX_COORDINATOR_BIND_ADDRESS", raising=False)
     monkeypatch.setattr(jax.distributed, "initialize", initialize := mock.Mock())
-    cli.connect()
-    cli.connect(coordinator="auto")
-    cli.connect(coordinator="127.0.0.1:1234", num_processes=2, process_id=0)
+    hosts.connect()
+    hosts.connect(coordinator="auto")
+    hosts.connect(coordinator="127.0.0.1:1234", num_processes=2, process_id=0)
     auto, named = (call.kwargs for call in initialize.call_args_list)
     assert list(auto) == ["shutdown_timeout_seconds"]
     assert named["coordinator_bind_address"] == "127.0.0.1:1234"
     for flags in ({"process_id": 0}, {"coordinator": "host"}, {"coordinator": "127.0.0.1:1234"}):
         with pytest.raises(rll_jax.InputError, match="--coordinator"):
-            cli.connect(**flags)
+            hosts.connect(**flags)

@@ -12,7 +12,8 @@ from jax.sharding import PartitionSpec
 
 import rll_jax
 from rll_jax import training
-from rll_jax.models import classification, networks
+from rll_jax.models.classification import networks
+from rll_jax.models.classification import objective as classification
 from rll_jax.training.mesh import data_mesh
 
 RNG = np.random.default_rng(0)

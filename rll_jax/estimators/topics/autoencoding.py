@@ -1,4 +1,4 @@
-"""What the recipes of amortised models share: a Linen module, an objective and Adam."""
+"""What the settings of amortised models share: a Linen module, an objective and Adam."""
 
 import abc
 import dataclasses
@@ -12,14 +12,15 @@ import optax
 from scipy import sparse
 
 from rll_jax import training
-from rll_jax.data import packing
-from rll_jax.estimators.topics.recipe import Recipe, Schedule
+from rll_jax.estimators import options
+from rll_jax.estimators.topics.settings import Schedule, TopicSettings
 from rll_jax.models import autoencoder
-from rll_jax.models.bags import Autoencoding, Bags, Inference
+from rll_jax.models.topics.bags import Autoencoding, Bags, Inference
+from rll_jax.training import packing
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AutoencodingRecipe(Recipe):
+class AutoencodingSettings(TopicSettings):
     """The options of any model with an encoder; `TopicModel` describes them."""
 
     warmup_steps: ClassVar[int] = 1
@@ -44,6 +45,10 @@ class AutoencodingRecipe(Recipe):
             self.objective, self.alpha, self.adaptive, self.reflective_samples
         )
         return Autoencoding(criterion, self.importance_samples, self.kl_warmup_epochs * num_batches)
+
+    def unused(self) -> dict[str, str]:
+        """Why each setting that has no effect has none."""
+        return options.unused_by_objective(self.objective)
 
     def initial_params(self, seed: int) -> Any:
         """Returns the module's random parameters."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -11,13 +11,13 @@ import numpy as np
 from scipy import sparse, special
 
 from rll_jax import training
-from rll_jax.data import packing
-from rll_jax.data import periods as periods_lib
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics.etm import ETMRecipe
-from rll_jax.estimators.topics.recipe import Job, Size
-from rll_jax.models import dynamic_etm, walks
-from rll_jax.models.bags import Inference
+from rll_jax.estimators.topics import periods as periods_lib
+from rll_jax.estimators.topics.etm import ETMSettings
+from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
+from rll_jax.models.topics import dynamic_etm, walks
+from rll_jax.models.topics.bags import Inference
+from rll_jax.training import packing, period_packing
 
 MAX_ENTRIES = 1_000_000_000
 
@@ -29,7 +29,7 @@ _TOTAL_SHARE_DRIFT = 0.5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DynamicETMRecipe(ETMRecipe):
+class DynamicETMSettings(ETMSettings):
     """The dynamic ETM's options; `TopicModel` describes them.
 
     Training keeps the walks' posteriors. The fitted parameters hold their means for every period:
@@ -54,12 +54,12 @@ class DynamicETMRecipe(ETMRecipe):
         if self.num_periods * self.num_topics * self.num_words > MAX_ENTRIES:
             raise InputError(
                 f"{self.num_periods:,} periods, {self.num_topics:,} topics and {self.num_words:,} "
-                f"words make over {MAX_ENTRIES:,} probabilities. Choose a longer --period, or "
-                "lower --num_topics or --max_words."
+                f"words make over {MAX_ENTRIES:,} probabilities. Choose a longer `period`, or "
+                "lower `num_topics` or `max_words`."
             )
 
     @classmethod
-    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, size: CorpusSize, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         num_periods = options["num_periods"]
         # A batch larger than a period would be mostly padding.
@@ -86,22 +86,29 @@ class DynamicETMRecipe(ETMRecipe):
 
     def packer(
         self, counts: sparse.csr_matrix, periods: np.ndarray | None, batch_size: int
-    ) -> periods_lib.PeriodPacker:
+    ) -> period_packing.PeriodPacker:
         """Returns batches that each stay within a period."""
         assert periods is not None
-        return periods_lib.PeriodPacker(counts, periods, batch_size)
+        return period_packing.PeriodPacker(counts, periods, batch_size)
 
-    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+    def in_few_shapes(self, counts: sparse.csr_matrix, periods: np.ndarray | None) -> Iterable[Any]:
+        """Returns batches of new documents that each stay within a period."""
+        assert periods is not None
+        return period_packing.in_few_shapes(counts, periods)
+
+    def prepare(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
         """Starts from ETM's start with no drift, and with room in the embeddings for trends."""
-        assert job.periods is not None
-        totals = periods_lib.totals(job.counts, job.periods, self.num_periods)
-        start = self._embeddings_with_trends(job, totals)
+        assert inputs.periods is not None
+        totals = periods_lib.totals(inputs.counts, inputs.periods, self.num_periods)
+        start = self._embeddings_with_trends(inputs, totals)
         centre, words = start.pop("topic_embeddings"), start["word_embeddings"]
         # Whatever the embeddings' scale, a typical token's logit then drifts by `topic_drift`.
         frequencies = totals.sum(0) / totals.sum()
         spread = np.sqrt(frequencies @ np.square(words - frequencies @ words).sum(1)) or 1.0
         state = dynamic_etm.State(
-            self.constants(job),
+            self.constants(inputs),
             periods_lib.summaries(totals),
             np.float32(self.topic_drift * self.years_per_period**0.5 / spread),
             totals.sum(1),
@@ -109,7 +116,7 @@ class DynamicETMRecipe(ETMRecipe):
         )
         topics = special.softmax(words @ centre.T + start.get("word_bias", 0), axis=0)
         log_stds = _wave_log_stds(topics, words, state)
-        params = _initialise(self, jax.random.key(job.seed), state.summaries)
+        params = _initialise(self, jax.random.key(inputs.seed), state.summaries)
         params["period"] |= start
         params |= {
             "centre": centre,
@@ -157,13 +164,15 @@ class DynamicETMRecipe(ETMRecipe):
             "step_std": shape(()),
         }
 
-    def _embeddings_with_trends(self, job: Job, totals: np.ndarray) -> dict[str, np.ndarray]:
+    def _embeddings_with_trends(
+        self, inputs: FitInputs, totals: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """A topic drifts only along the words' embeddings, so some of their axes hold trends."""
         size = min(_TREND_SIZE, self.num_periods - 1, self.embedding_size // 4)
-        if job.embeddings is not None or not size:
-            return self.initial_embeddings(job)
+        if inputs.embeddings is not None or not size:
+            return self.initial_embeddings(inputs)
         narrower = dataclasses.replace(self, embedding_size=self.embedding_size - size)
-        start = narrower.initial_embeddings(job)
+        start = narrower.initial_embeddings(inputs)
         trends = _TREND_SCALE * periods_lib.word_trends(totals, size)
         return start | {
             "word_embeddings": np.hstack([start["word_embeddings"], trends], dtype=np.float32),
@@ -179,30 +188,32 @@ def _wave_log_stds(topics: np.ndarray, words: np.ndarray, state: dynamic_etm.Sta
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _initialise(recipe: DynamicETMRecipe, key: jax.Array, summaries: jax.Array) -> Any:
+def _initialise(settings: DynamicETMSettings, key: jax.Array, summaries: jax.Array) -> Any:
     batch = packing.pack(sparse.csr_matrix((1, 1)), np.arange(1), 1, 1)
-    topics = jnp.ones((recipe.num_words, recipe.num_topics))
+    topics = jnp.ones((settings.num_words, settings.num_topics))
     period_key, walk_key = jax.random.split(key)
-    noise = jnp.zeros((len(summaries), recipe.num_topics))
+    noise = jnp.zeros((len(summaries), settings.num_topics))
     return {
-        "period": recipe.module.init(period_key, topics, topics[0], batch, key, 1)["params"],
-        "walk": recipe.walk.init(walk_key, summaries, noise)["params"],
+        "period": settings.module.init(period_key, topics, topics[0], batch, key, 1)["params"],
+        "walk": settings.walk.init(walk_key, summaries, noise)["params"],
     }
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _posterior_means(recipe: DynamicETMRecipe, params: Any, state: dynamic_etm.State) -> Any:
+def _posterior_means(settings: DynamicETMSettings, params: Any, state: dynamic_etm.State) -> Any:
     posterior = functools.partial(dynamic_etm.embedding_posterior, params, state)
     no_noise = jnp.zeros_like(state.topic_shares)
     return params["period"] | {
-        "topic_embeddings": jax.vmap(posterior)(jnp.arange(recipe.num_periods))[0],
-        "prior_means": recipe.walk.apply({"params": params["walk"]}, state.summaries, no_noise)[0],
+        "topic_embeddings": jax.vmap(posterior)(jnp.arange(settings.num_periods))[0],
+        "prior_means": settings.walk.apply({"params": params["walk"]}, state.summaries, no_noise)[
+            0
+        ],
         "topic_tokens": state.period_tokens[:, None] * state.topic_shares,
         "step_std": state.step_std,
     }
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _period_topics(recipe: DynamicETMRecipe, params: Any, period: int) -> jax.Array:
-    model = recipe.module.bind({"params": params})
+def _period_topics(settings: DynamicETMSettings, params: Any, period: int) -> jax.Array:
+    model = settings.module.bind({"params": params})
     return jnp.exp(model.log_topics(params["topic_embeddings"][period])).T

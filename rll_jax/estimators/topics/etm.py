@@ -7,13 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rll_jax import training
-from rll_jax.data import word_statistics
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics import embedding_starts
-from rll_jax.estimators.topics.autoencoding import AutoencodingRecipe
-from rll_jax.estimators.topics.lda import LDARecipe
-from rll_jax.estimators.topics.recipe import Job, Size
-from rll_jax.models import etm, topic_penalties
+from rll_jax.estimators.topics import embedding_starts, word_statistics
+from rll_jax.estimators.topics.autoencoding import AutoencodingSettings
+from rll_jax.estimators.topics.lda import LDASettings
+from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
+from rll_jax.models.topics import etm, topic_penalties
 
 _MOST_EPOCHS = 30
 _SUMMARISED_DOCUMENTS = 50_000
@@ -21,7 +20,7 @@ _ASSOCIATED_WORDS = 3000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ETMRecipe(AutoencodingRecipe):
+class ETMSettings(AutoencodingSettings):
     """ETM's options; `TopicModel` describes them."""
 
     label = "ETM"
@@ -43,12 +42,12 @@ class ETMRecipe(AutoencodingRecipe):
 
     def __post_init__(self) -> None:
         if self.start not in ("lda", "random"):
-            raise InputError(f"ETM's --start is 'lda' or 'random', not {self.start!r}.")
+            raise InputError(f"ETM's `start` is 'lda' or 'random', not {self.start!r}.")
         if self.tune_embeddings and self.embeddings is None:
-            raise InputError("--tune_embeddings needs a file of word vectors in --embeddings.")
+            raise InputError("`tune_embeddings` needs a file of word vectors in `embeddings`.")
 
     @classmethod
-    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, size: CorpusSize, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
         epochs = size.epochs(cls.usual_steps, batch_size, _MOST_EPOCHS)
@@ -78,35 +77,37 @@ class ETMRecipe(AutoencodingRecipe):
             self.word_prior, self.diversity_weight, self.coherence_weight
         )
 
-    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+    def prepare(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
         """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
         delay = min(self.usual_steps, _MOST_EPOCHS * num_batches) * (self.start == "random")
         penalties = dataclasses.replace(self.penalties, coherence_delay=delay)
         objective = etm.Objective(self.module, self.autoencoding(num_batches), penalties)
-        params = self.initial_params(job.seed) | self.initial_embeddings(job)
-        return self.with_adam(objective, params, self.constants(job), num_batches)
+        params = self.initial_params(inputs.seed) | self.initial_embeddings(inputs)
+        return self.with_adam(objective, params, self.constants(inputs), num_batches)
 
-    def initial_embeddings(self, job: Job) -> dict[str, np.ndarray]:
+    def initial_embeddings(self, inputs: FitInputs) -> dict[str, np.ndarray]:
         """Returns the parameters that make the topics."""
-        rng = np.random.default_rng(job.seed)
-        totals = word_statistics.word_totals(job.counts)[:, None] + 0.5
+        rng = np.random.default_rng(inputs.seed)
+        totals = word_statistics.word_totals(inputs.counts)[:, None] + 0.5
         topics = None
         if self.start == "lda":
-            recipe = LDARecipe.resolve(Size.of(job.counts, self.num_topics), {})
-            topics = recipe.topic_word(recipe.fit(job.stage("lda")).state.params).T
+            settings = LDASettings.resolve(CorpusSize.of(inputs.counts, self.num_topics), {})
+            topics = settings.topic_word(settings.fit(inputs.stage("lda")).state.params).T
         bias = np.log(totals / totals.sum()) * self.word_bias
 
-        if job.embeddings is None and topics is not None:
+        if inputs.embeddings is None and topics is not None:
             bias = np.log(topics).mean(1, keepdims=True) * self.word_bias
             words, vectors = embedding_starts.factorise(np.log(topics) - bias, self.embedding_size)
             if spare := self.embedding_size - words.shape[1]:
-                words = np.hstack([words, self._latent_semantics(job, spare, rng)])
+                words = np.hstack([words, self._latent_semantics(inputs, spare, rng)])
                 vectors = np.pad(vectors, [(0, 0), (0, spare)])
         else:
-            if job.embeddings is None:
-                words = self._latent_semantics(job, self.embedding_size, rng)
+            if inputs.embeddings is None:
+                words = self._latent_semantics(inputs, self.embedding_size, rng)
             else:
-                words = job.embeddings.vectors
+                words = inputs.embeddings.vectors
             if topics is None:
                 vectors = rng.normal(size=(self.num_topics, self.embedding_size))
                 vectors *= 0.3 / (np.std(words @ vectors.T) or 1)
@@ -116,21 +117,23 @@ class ETMRecipe(AutoencodingRecipe):
         found |= {"word_bias": bias} if self.word_bias else {}
         return {name: x.astype(np.float32) for name, x in found.items()}
 
-    def constants(self, job: Job) -> etm.Constants:
+    def constants(self, inputs: FitInputs) -> etm.Constants:
         """Returns what the objective needs to know of the corpus."""
-        size = Size.of(job.counts, self.num_topics)
+        size = CorpusSize.of(inputs.counts, self.num_topics)
         corpus = topic_penalties.CorpusSummary(
             np.float32(size.num_documents), np.float32(size.num_tokens / size.num_documents)
         )
         if self.coherence_weight:
-            rng = np.random.default_rng(job.seed)
-            sample = word_statistics.sample_documents(job.counts, _SUMMARISED_DOCUMENTS, rng)
+            rng = np.random.default_rng(inputs.seed)
+            sample = word_statistics.sample_documents(inputs.counts, _SUMMARISED_DOCUMENTS, rng)
             table, places = word_statistics.associations(sample, _ASSOCIATED_WORDS)
             corpus = corpus._replace(associations=table, places=places)
-        if job.embeddings is None or self.tune_embeddings:
+        if inputs.embeddings is None or self.tune_embeddings:
             return etm.Constants(corpus)
-        return etm.Constants(corpus, fixed_words=job.embeddings.found)
+        return etm.Constants(corpus, fixed_words=inputs.embeddings.found)
 
-    def _latent_semantics(self, job: Job, size: int, rng: np.random.Generator) -> np.ndarray:
-        sample = word_statistics.sample_documents(job.counts, _SUMMARISED_DOCUMENTS, rng)
+    def _latent_semantics(
+        self, inputs: FitInputs, size: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        sample = word_statistics.sample_documents(inputs.counts, _SUMMARISED_DOCUMENTS, rng)
         return word_statistics.latent_semantics(sample, size, rng)

@@ -8,18 +8,18 @@ import jax
 import numpy as np
 
 from rll_jax import training
-from rll_jax.data import word_statistics
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics.recipe import Job, Recipe, Schedule, Size
-from rll_jax.models import lda
-from rll_jax.models.bags import Bags, Inference
+from rll_jax.estimators.topics import word_statistics
+from rll_jax.estimators.topics.settings import CorpusSize, FitInputs, Schedule, TopicSettings
+from rll_jax.models.topics import lda
+from rll_jax.models.topics.bags import Bags, Inference
 
 _CLUSTERED_DOCUMENTS = 30_000
 _CLUSTERS_SHARE = 0.7
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LDARecipe(Recipe):
+class LDASettings(TopicSettings):
     """LDA's options; `TopicModel` describes them."""
 
     label = "LDA"
@@ -33,21 +33,21 @@ class LDARecipe(Recipe):
 
     def __post_init__(self) -> None:
         if self.start not in ("clusters", "random"):
-            raise InputError(f"LDA's --start is 'clusters' or 'random', not {self.start!r}.")
+            raise InputError(f"LDA's `start` is 'clusters' or 'random', not {self.start!r}.")
         if self.learning_rate > 1:
-            raise InputError(f"LDA's --learning_rate is at most 1, not {self.learning_rate}.")
+            raise InputError(f"LDA's `learning_rate` is at most 1, not {self.learning_rate}.")
         for name in ("word_prior", "inference_steps"):
             if not getattr(self, name):
-                raise InputError(f"LDA's --{name} must be above 0.")
+                raise InputError(f"LDA's `{name}` must be above 0.")
 
     @classmethod
-    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, size: CorpusSize, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
         epochs = size.epochs(800, batch_size, most=60)
         if not options.get("stochastic", True):
             if unused := sorted(options.keys() & {"learning_rate", "decay_epochs"}):
-                raise InputError(f"Batch LDA takes no {unused[0]}. Leave out --{unused[0]}.")
+                raise InputError(f"Batch LDA takes no {unused[0]}. Leave out `{unused[0]}`.")
             epochs = 30
         return {
             "batch_size": batch_size,
@@ -66,13 +66,20 @@ class LDARecipe(Recipe):
             self.proportion_prior, self.word_prior, self.inference_steps, self.mean_topics
         )
 
-    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+    def unused(self) -> dict[str, str]:
+        """Why each setting that has no effect has none."""
+        names = () if self.stochastic else ("learning_rate", "decay_epochs")
+        return dict.fromkeys(names, "the topics are updated once an epoch")
+
+    def prepare(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
         """Starts from the corpus's word counts, shared out at random or by clusters."""
-        rng = np.random.default_rng(job.seed)
-        even = word_statistics.word_totals(job.counts)[:, None] / self.num_topics
+        rng = np.random.default_rng(inputs.seed)
+        even = word_statistics.word_totals(inputs.counts)[:, None] / self.num_topics
         counts = even * rng.gamma(100, 0.01, (self.num_words, self.num_topics))
         if self.start == "clusters":
-            sample = word_statistics.sample_documents(job.counts, _CLUSTERED_DOCUMENTS, rng)
+            sample = word_statistics.sample_documents(inputs.counts, _CLUSTERED_DOCUMENTS, rng)
             clusters = word_statistics.cluster_counts(sample, self.num_topics, rng)
             clusters *= even.sum() / np.maximum(clusters.sum(0), 1)
             counts += _CLUSTERS_SHARE * (clusters - counts)

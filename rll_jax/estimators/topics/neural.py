@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from rll_jax import training
-from rll_jax.estimators.topics.autoencoding import AutoencodingRecipe
-from rll_jax.estimators.topics.recipe import Job, Size
-from rll_jax.models import neural_topic
+from rll_jax.estimators.topics.autoencoding import AutoencodingSettings
+from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
+from rll_jax.models.topics import neural_topic
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class NeuralRecipe(AutoencodingRecipe):
+class NeuralSettings(AutoencodingSettings):
     """The paper's settings; `TopicModel` describes them."""
 
     label = "The neural topic model"
@@ -22,7 +22,7 @@ class NeuralRecipe(AutoencodingRecipe):
     decay_epochs: float = 0.0
 
     @classmethod
-    def defaults(cls, size: Size, options: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(cls, size: CorpusSize, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the paper's 200 epochs, or as many steps as those make on its corpus."""
         batch_size = options.get("batch_size", min(size.batch_size(), 200))
         return {"batch_size": batch_size, "epochs": size.epochs(11_400, batch_size, most=200)}
@@ -34,7 +34,9 @@ class NeuralRecipe(AutoencodingRecipe):
             self.num_words, self.num_topics, self.hidden_sizes, self.dtype
         )
 
-    def prepare(self, job: Job, num_batches: int) -> tuple[training.Step, training.TrainState]:
+    def prepare(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
         """Starts from random weights."""
         objective = neural_topic.Objective(self.module, self.autoencoding(num_batches))
-        return self.with_adam(objective, self.initial_params(job.seed), None, num_batches)
+        return self.with_adam(objective, self.initial_params(inputs.seed), None, num_batches)

@@ -176,7 +176,8 @@ class VAE:
 
         own = self.log_likelihood(decoded, x[:, None])
         where = jnp.ones(len(x), bool) if where is None else where
-        return self.criterion(partner_key, draws, own, reflect, where=where, kl_weight=kl_weight)
+        partners = self.criterion.draw_partners(partner_key, where)
+        return self.criterion(partners, draws, own, reflect, where=where, kl_weight=kl_weight)
 
     def kl_weight(self, step: ArrayLike) -> jax.Array:
         """The prior's weight at a step."""

@@ -1,0 +1,95 @@
+"""Makes flags of keyword arguments, and writes the options in a message as those flags.
+
+Flags, their defaults and their help come from signatures and their `Args:` sections, so a binary,
+the function that a notebook calls and the estimator under both cannot drift apart.
+"""
+
+import collections.abc
+import inspect
+import re
+import sys
+import types
+import typing
+from collections.abc import Callable, Collection
+from typing import Any
+
+import docstring_parser
+from absl import flags
+
+from rll_jax import errors
+
+_PARSERS: dict[Any, Callable[[], flags.ArgumentParser]] = {
+    str: flags.ArgumentParser,
+    float: flags.FloatParser,
+    int: flags.IntegerParser,
+}
+# The flags that stand for an argument with another name.
+_ALIASES = {"random_state": "seed", "times": "time_column"}
+
+
+def spell(message: str, known: Collection[str]) -> str:
+    """Writes those of a message's options that are `known` as flags.
+
+    >>> spell('Give `header=False`, `decimal=","` or `module`.', ["header", "decimal"])
+    'Give --noheader, --decimal=, or `module`.'
+    """
+
+    def as_flag(match: re.Match[str]) -> str:
+        name, value = _ALIASES.get(match["name"], match["name"]), match["value"]
+        if name not in known:
+            return match[0]
+        if value in (None, "True", "False"):
+            return f"--{'no' * (value == 'False')}{name}"
+        return f"--{name}=" + value.strip('"')
+
+    return errors.OPTION.sub(as_flag, message)
+
+
+class _ListParser(flags.ArgumentParser):
+    """Reads comma-separated values into a tuple."""
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def parse(self, argument: Any) -> tuple[Any, ...]:
+        parts = flags.ListParser().parse(argument) if isinstance(argument, str) else argument
+        return tuple(map(self._kind, parts))
+
+    def flag_type(self) -> str:
+        return "comma separated list"
+
+
+def define(source: Callable[..., Any], skip: Collection[str] = ()) -> list[str]:
+    """Defines a flag for each keyword argument that a command line can express."""
+    documented = docstring_parser.parse(inspect.getdoc(source) or "").params
+    helps = {item.arg_name: " ".join((item.description or "").split()) for item in documented}
+    names = []
+    for name, parameter in inspect.signature(source, eval_str=True).parameters.items():
+        if name in skip or parameter.default is parameter.empty:
+            continue
+        parser = _parser(parameter.annotation)
+        text = spell(helps.get(name, ""), helps)
+        module = sys.argv[0]  # --help lists the program's own flags.
+        if isinstance(parser, flags.BooleanParser):
+            flags.DEFINE_bool(name, parameter.default, text, module_name=module)
+        elif parser is not None:
+            listed = isinstance(parser, _ListParser)
+            serializer: Any = flags.ListSerializer(",") if listed else flags.ArgumentSerializer()
+            flags.DEFINE(parser, name, parameter.default, text, flags.FLAGS, serializer, module)
+        else:
+            continue
+        names.append(name)
+    return names
+
+
+def _parser(annotation: Any) -> flags.ArgumentParser | None:
+    union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    members = typing.get_args(annotation) if union else (annotation,)
+    kinds = [str if typing.get_origin(x) is typing.Literal else x for x in members]
+    for kind, parser in _PARSERS.items():
+        if kind in kinds:
+            return parser()
+    for kind in kinds:
+        if typing.get_origin(kind) in (tuple, list, collections.abc.Sequence):
+            return _ListParser(typing.get_args(kind)[0])
+    return flags.BooleanParser() if bool in kinds else None

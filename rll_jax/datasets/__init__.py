@@ -1,0 +1,1 @@
+"""Data that has a name: where it lies, its checksum and its split."""

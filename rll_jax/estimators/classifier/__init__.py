@@ -1,0 +1,1 @@
+"""`Classifier`: its options, their defaults, and its training."""

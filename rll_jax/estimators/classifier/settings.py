@@ -1,0 +1,136 @@
+"""`Classifier`'s settings: their rules, the defaults that follow the data, and the network."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import flax.linen as nn
+import numpy as np
+
+from rll_jax.errors import InputError
+from rll_jax.estimators import options
+from rll_jax.models.classification import networks, objective
+
+RULES = {
+    "loss": options.one_of(objective.LOSSES),
+    "network": options.one_of(("cnn", "mlp", "module")),
+    "form": options.one_of(("strong", "weak")),
+    "prior": options.one_of(("counts", "reflective")),
+    "dropout": options.SHARE,
+    **dict.fromkeys(("hidden", "channels"), options.ANY_WIDTHS),
+    **dict.fromkeys(("balanced_sampling", "stop_runaway"), options.SWITCH),
+    **dict.fromkeys(("floor", "prior_correction", "augmentation"), options.NOT_NEGATIVE),
+    **dict.fromkeys(("weight_penalty", "feature_penalty"), options.NOT_NEGATIVE),
+}
+
+_LEAST_STEPS_PER_EPOCH = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassifierSettings:
+    """`Classifier`'s settings, checked, with every default that depends on the data filled in."""
+
+    loss: str
+    network: str
+    hidden: tuple[int, ...]
+    channels: tuple[int, ...]
+    dropout: float
+    alpha: float
+    form: Any
+    adaptive: bool
+    reflective_samples: int | None
+    floor: float | None
+    balanced_sampling: bool
+    prior_correction: float
+    prior: str
+    augmentation: float
+    weight_penalty: float
+    feature_penalty: float
+    epochs: int
+    steps_per_epoch: int
+    batch_size: int
+    learning_rate: float
+    validation_share: float
+    patience: int
+    stop_runaway: bool
+    dtype: str = "float32"
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, shape: tuple[int, ...]) -> Self:
+        """Fills in what `given` leaves as None.
+
+        Args:
+            given: The estimator's checked options.
+            counts: [C] training examples per class.
+            shape: One encoded example's shape.
+
+        Raises:
+            InputError: If a setting does not suit the data.
+        """
+        chosen = {field.name: given[field.name] for field in dataclasses.fields(cls)}
+
+        def default(name: str, value: Any) -> Any:
+            chosen[name] = value if chosen[name] is None else chosen[name]
+            return chosen[name]
+
+        images, own = len(shape) == 3, given["module"] is not None
+        network = default("network", "module" if own else "cnn" if images else "mlp")
+        if (network == "module") != own:
+            raise InputError("Give either `module`, or network 'cnn' or 'mlp'.")
+        if own and chosen["dtype"] != "float32":
+            raise InputError("`dtype` is for the built-in networks. Set it in your own module.")
+        default("hidden", (128,) if network == "cnn" else (128, 128))
+        default("dropout", 0.1 if images else 0.0)
+        augmented = default("augmentation", float(images))
+        if not images and (network == "cnn" or augmented):
+            raise InputError("The CNN and `augmentation` need images, and this data is a table.")
+
+        # The other losses correct for the class counts themselves.
+        rebalance = chosen["loss"] not in objective.REBALANCING_LOSSES
+        balanced = default("balanced_sampling", rebalance)
+        # Even balanced batches favour the classes with more distinct examples, until all have many.
+        scarcity = 100 / (100 + counts.min())
+        default(
+            "prior_correction",
+            round(float((0.5 if images else 0.25) * scarcity), 3) if balanced else 0.0,
+        )
+
+        effective_size = counts.sum()
+        if balanced or chosen["loss"] == "class_balanced":
+            # As many examples as would give the loss the same variance with no imbalance.
+            effective_size = len(counts) ** 2 / (1 / counts).sum()
+        penalised = network == "mlp" and not images
+        default("weight_penalty", float(f"{0.1 / effective_size:.2g}") * penalised)
+        default("feature_penalty", float(f"{0.45 / effective_size**0.5:.2g}") * penalised)
+        if chosen["feature_penalty"] and network != "mlp":
+            raise InputError("`feature_penalty` needs the MLP.")
+
+        one_pass = math.ceil(counts.sum() / chosen["batch_size"])
+        steps = default("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
+        default("epochs", math.ceil(max(1500, 3 * one_pass) / steps))
+        return cls(**chosen)
+
+    def unused(self) -> dict[str, str]:
+        """Why each setting that has no effect has none."""
+        found: dict[str, str] = {}
+        if self.loss != "reflective":
+            names = ("alpha", "form", "adaptive", "reflective_samples", "floor")
+            found |= dict.fromkeys(names, "the loss is not the reflective one")
+        if self.network != "cnn":
+            found["channels"] = "the network is not the CNN"
+        if self.network == "module":
+            found |= dict.fromkeys(("hidden", "dropout"), "the network is your own module")
+        if not self.prior_correction:
+            found["prior"] = "`prior_correction` is 0"
+        if not self.validation_share:
+            found["patience"] = "`validation_share` is 0"
+        return found
+
+    def build(self, num_classes: int, module: nn.Module | None) -> nn.Module:
+        """The network."""
+        if module is not None:
+            return module
+        if self.network == "cnn":
+            return networks.CNN(num_classes, self.channels, self.hidden, self.dropout, self.dtype)
+        return networks.MLP(num_classes, self.hidden, self.dropout, self.dtype)

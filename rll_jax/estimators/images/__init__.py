@@ -1,0 +1,1 @@
+"""`ImageModel`: its options, their defaults, and its training."""

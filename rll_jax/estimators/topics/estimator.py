@@ -1,0 +1,443 @@
+"""Topic models behind one scikit-learn estimator."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from scipy import sparse
+from sklearn.base import TransformerMixin
+from sklearn.preprocessing import normalize
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.estimators import options, storage
+from rll_jax.estimators.base import Arrays, Estimator
+from rll_jax.estimators.topics import fitting, reading
+from rll_jax.estimators.topics.catalogue import MODELS, RULES
+from rll_jax.estimators.topics.settings import TopicSettings
+from rll_jax.evaluation import bands, coherence, perplexity
+from rll_jax.preprocessing.calendar import Calendar
+from rll_jax.preprocessing.documents import Documents
+from rll_jax.preprocessing.vocabulary import Vocabulary
+from rll_jax.training import splits
+
+
+class TopicModel(TransformerMixin, Estimator):
+    """Finds topics in texts, token lists or word counts.
+
+    An option left at None takes the model's own default, which may depend on the corpus's size;
+    `settings_` shows what was used. An option that the model does not have is refused.
+
+    >>> texts = ["cats purr and cats nap", "stocks fall and stocks rise"] * 20
+    >>> model = TopicModel("lda", num_topics=2).fit(texts)
+    >>> sorted(words[0] for words in model.top_words())
+    ['cats', 'stocks']
+
+    Args:
+        model: "etm" (the Embedded Topic Model), "lda", "neural" (the paper's autoencoder) or
+            "dynamic_etm" (topics that drift over time, for dated documents).
+        num_topics: How many topics to find.
+        objective: "vae", "iwae" or "rae". ETM's default is "vae" and the neural model's "rae".
+        random_state: Fixes every draw.
+        max_words: The vocabulary keeps this many words, those in most documents; 10,000 by default.
+        min_documents: Drops words in fewer documents; by default 5, or less in a small corpus.
+        max_share: Drops words in a larger share of the documents; 0.7 by default.
+        stop_words: "english", a list of words to drop, or None.
+        tokenizer: "words", "whitespace" for text that is already split, or a function.
+        paragraphs: Whether to cut texts into paragraphs and model those. A text's proportions are
+            then its paragraphs', weighted by their lengths.
+        epochs: Passes over the corpus.
+        batch_size: Documents per step.
+        learning_rate: Adam's, or for stochastic LDA the weight of each new batch.
+        decay_epochs: The learning rate has halved after this many epochs; 0 keeps it constant.
+        validation_share: The share of the documents to set aside, and score after each epoch.
+        patience: Stop after this many epochs with no better completion of the documents set aside,
+            and keep the best epoch.
+        start: For ETM "lda" or "random"; for LDA "clusters" (of documents) or "random".
+        word_prior: Tokens of every word that each topic is taken to have seen already (LDA, ETM).
+            0 removes it from ETM's objective.
+        inference_steps: Steps that fit a document's proportions: LDA's coordinate ascent, or EM
+            ahead of ETM's encoder, where 0 gives the published encoder.
+        stochastic: Whether LDA updates its topics after each batch (the default) or each epoch.
+        proportion_prior: LDA's Dirichlet prior on a document's proportions, per topic.
+        mean_topics: Whether LDA assigns words by the topics' posterior means (the default) or, as
+            published, by their expected logarithms.
+        hidden_sizes: The widths of the encoder's layers, and of the neural model's decoder.
+        importance_samples: Draws per document in training; 1 by default.
+        kl_warmup_epochs: Epochs over which the prior's weight rises from 0 to 1; 0 by default.
+        alpha: RAE's reflective weight; 0.01 by default.
+        adaptive: Whether RAE penalises only the documents that others explain as well (the
+            default).
+        reflective_samples: How many other documents RAE draws for each one; 5 by default.
+        embeddings: A word2vec, GloVe or fastText file for ETM; by default it learns its own.
+        tune_embeddings: Whether training may change the vectors from that file. It always learns
+            those of words that the file lacks.
+        embedding_size: The length of the vectors that ETM learns; by default num_topics + 50.
+        word_bias: Whether ETM gives each word a logit of its own in all topics (the default).
+        prior_std: The deviation of ETM's prior on the logits of proportions; 1 as published.
+        coherence_weight: How much ETM rewards topics whose leading words share documents; 0 as
+            published.
+        diversity_weight: How much ETM penalises similar topics; 0 as published.
+        period: The dynamic ETM's bins: "year" (the default), "quarter", "month", or several years,
+            as in "5y".
+        day_first: Whether a date such as 03/04/2019 is in April. By default other dates settle it.
+        topic_drift: How fast the dynamic ETM's topics may change: the deviation of a year's change
+            in a typical word's log-probability. By default it suits the corpus's span.
+        share_drift: The same for the logits of the topics' expected shares.
+        lstm_sizes: The widths of the LSTM that infers those shares; 32 by default.
+        dtype: What the encoder and the neural model's decoder compute in: "float32" (the default),
+            or "bfloat16" for a GPU or TPU. The parameters and the loss stay float32.
+        workdir: Where checkpoints and TensorBoard events go. The same fit resumes from there.
+        progress: Whether to show a progress bar; by default only on a terminal or in a notebook.
+
+    Attributes:
+        topic_word_: [topics, words] probabilities, or [periods, topics, words] over time.
+        periods_: The name of each period, first to last, empty ones included; else None.
+        vocabulary_: The word of each column.
+        settings_: The model's options, with the defaults filled in.
+        history_: For each epoch, the means of the loss and other metrics.
+        epoch_: The epoch that the parameters come from.
+        notes_: What the user should know about the fit.
+    """
+
+    _kind, _rules, _code_option = "topic_model", RULES, "tokenizer"
+
+    def __init__(
+        self,
+        model: str = "etm",
+        *,
+        num_topics: int = 50,
+        objective: str | None = None,
+        random_state: int | None = 0,
+        max_words: int | None = None,
+        min_documents: int | None = None,
+        max_share: float | None = None,
+        stop_words: str | Collection[str] | None = "english",
+        tokenizer: str | Callable[[str], Iterable[str]] | None = None,
+        paragraphs: bool = False,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        decay_epochs: float | None = None,
+        validation_share: float = 0.0,
+        patience: int | None = None,
+        start: str | None = None,
+        word_prior: float | None = None,
+        inference_steps: int | None = None,
+        stochastic: bool | None = None,
+        proportion_prior: float | None = None,
+        mean_topics: bool | None = None,
+        hidden_sizes: Sequence[int] | None = None,
+        importance_samples: int | None = None,
+        kl_warmup_epochs: float | None = None,
+        alpha: float | None = None,
+        adaptive: bool | None = None,
+        reflective_samples: int | None = None,
+        embeddings: str | os.PathLike[str] | None = None,
+        tune_embeddings: bool | None = None,
+        embedding_size: int | None = None,
+        word_bias: bool | None = None,
+        prior_std: float | None = None,
+        coherence_weight: float | None = None,
+        diversity_weight: float | None = None,
+        period: str | None = None,
+        day_first: bool | None = None,
+        topic_drift: float | None = None,
+        share_drift: float | None = None,
+        lstm_sizes: Sequence[int] | None = None,
+        dtype: str | None = None,
+        workdir: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.model = model
+        self.num_topics = num_topics
+        self.objective = objective
+        self.random_state = random_state
+        self.max_words = max_words
+        self.min_documents = min_documents
+        self.max_share = max_share
+        self.stop_words = stop_words
+        self.tokenizer = tokenizer
+        self.paragraphs = paragraphs
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.decay_epochs = decay_epochs
+        self.validation_share = validation_share
+        self.patience = patience
+        self.start = start
+        self.word_prior = word_prior
+        self.inference_steps = inference_steps
+        self.stochastic = stochastic
+        self.proportion_prior = proportion_prior
+        self.mean_topics = mean_topics
+        self.hidden_sizes = hidden_sizes
+        self.importance_samples = importance_samples
+        self.kl_warmup_epochs = kl_warmup_epochs
+        self.alpha = alpha
+        self.adaptive = adaptive
+        self.reflective_samples = reflective_samples
+        self.embeddings = embeddings
+        self.tune_embeddings = tune_embeddings
+        self.embedding_size = embedding_size
+        self.word_bias = word_bias
+        self.prior_std = prior_std
+        self.coherence_weight = coherence_weight
+        self.diversity_weight = diversity_weight
+        self.period = period
+        self.day_first = day_first
+        self.topic_drift = topic_drift
+        self.share_drift = share_drift
+        self.lstm_sizes = lstm_sizes
+        self.dtype = dtype
+        self.workdir = workdir
+        self.progress = progress
+
+    def fit(
+        self, X: Any, y: Any = None, *, times: Any = None, vocabulary: Iterable[str] | None = None
+    ) -> Self:
+        """Chooses the vocabulary and fits the topics.
+
+        Args:
+            X: Texts or token lists, as a list or one column; or counts, as a [documents, words]
+                matrix or a data frame with a column for each word.
+            y: Ignored.
+            times: Each document's date, for a model of topics over time.
+            vocabulary: The words to count, or the names of the matrix's columns.
+
+        Raises:
+            InputError: If a setting or the data is unusable.
+            DivergenceError: If the loss turns NaN or runs away.
+        """
+        self._fit(X, times, vocabulary)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, *, times: Any = None, vocabulary: Iterable[str] | None = None
+    ) -> np.ndarray:
+        """Fits the topics and returns the documents' proportions, reading them only once."""
+        documents = self._fit(X, times, vocabulary)
+        return documents.by_text(self._proportions(documents))
+
+    def transform(self, X: Any, *, times: Any = None) -> np.ndarray:
+        """Returns [documents, topics] proportions; the prior's for one with no known word."""
+        documents = self._read(X, times).counted(self.preprocessor_)
+        proportions = self._proportions(documents)
+        return proportions if isinstance(X, Documents) else documents.by_text(proportions)
+
+    def count(self, X: Any) -> sparse.csr_matrix:
+        """Returns [documents, words] counts. An empty row marks a document with no known word."""
+        check_is_fitted(self)
+        return Documents.of(X).counted(self.preprocessor_).counts
+
+    def evaluate(
+        self, X: Any, *, times: Any = None, importance_samples: int = 100
+    ) -> dict[str, float]:
+        """Scores new documents by importance sampling. Empty ones do not count.
+
+        Args:
+            X: Texts and token lists are halved in reading order, and counts at random.
+            times: Each document's date, for a model of topics over time.
+            importance_samples: Draws per document; more give lower, truer perplexities.
+
+        Returns:
+            "perplexity", "completion_perplexity" (of each second half given the first), "kl" and
+            "active_units".
+
+        Raises:
+            InputError: If no document holds a known word.
+        """
+        samples = options.COUNT.check("importance_samples", importance_samples)
+        documents = self._read(X, times)
+        if documents.texts is None:
+            counts = documents.counted(self.preprocessor_).counts
+            halves = perplexity.join_halves(*splits.random_halves(counts, 0))
+        else:
+            halves = perplexity.join_halves(*self.preprocessor_.halves(documents.texts))
+        if not halves.nnz:
+            raise InputError("None of the documents to score holds a word of the vocabulary.")
+        documents = dataclasses.replace(documents, counts=halves).checked()
+        periods = reading.periods_of_new(documents, self.calendar_)
+        halves, periods = fitting.Part(halves, periods).take(np.flatnonzero(halves.getnnz(1)))
+        return self._settings.held_out_scores(self._params, halves, 0, samples, periods)
+
+    def score(self, X: Any, y: Any = None, *, times: Any = None) -> float:
+        """Returns minus the log of the completion perplexity, so that higher is better."""
+        return -float(np.log(self.evaluate(X, times=times)["completion_perplexity"]))
+
+    def top_words(self, count: int = 10) -> list[list[str]]:
+        """Returns each topic's likeliest words, best first, averaged over any periods."""
+        check_is_fitted(self)
+        topics = self.topic_word_.mean(0) if self.periods_ else self.topic_word_
+        columns = coherence.top_words(topics, count)
+        return np.array(self.vocabulary_, object)[columns].tolist()
+
+    def word_trends(
+        self, topic: int, words: Iterable[str], *, level: float = 0.9
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Follows words through the periods of one of the dynamic ETM's topics.
+
+        Args:
+            topic: The topic's number.
+            words: Words of the vocabulary.
+            level: The probability inside the credible bands.
+
+        Returns:
+            The words' probabilities, and the low and high ends of their bands, each [periods, n].
+
+        Raises:
+            InputError: If the model is static, or there is no such word or topic.
+        """
+        check_is_fitted(self)
+        if not self.periods_:
+            raise InputError(f"{self._settings.label} is static; use the model 'dynamic_etm'.")
+        self._check_topic(topic)
+        columns = np.array([self._column(word) for word in words], int)
+        tokens, step_std = self._params["topic_tokens"][:, topic], float(self._params["step_std"])
+        topics = self.topic_word_[:, topic]
+        ends = bands.word_bands(topics, self.word_embeddings_, tokens, step_std, columns, level)
+        return topics[:, columns], *ends
+
+    @property
+    def word_embeddings_(self) -> np.ndarray:
+        """ETM's [words, embedding_size] vectors."""
+        return self._embeddings("word_embeddings")
+
+    @property
+    def topic_embeddings_(self) -> np.ndarray:
+        """ETM's [topics, embedding_size] vectors, with a leading axis for any periods."""
+        return self._embeddings("topic_embeddings")
+
+    def nearest_words(self, to: str | int, count: int = 10) -> list[tuple[str, float]]:
+        """Returns the words whose ETM embeddings point most like a word's or a topic's.
+
+        Args:
+            to: A word of the vocabulary, or a topic's number.
+            count: How many words.
+
+        Returns:
+            Words with their cosines, nearest first. A word is not its own neighbour.
+
+        Raises:
+            InputError: If there is no such word or topic.
+        """
+        words, topics = normalize(self.word_embeddings_), self.topic_embeddings_
+        itself = None
+        if isinstance(to, str):
+            itself = self._column(to)
+            cosines = words @ words[itself]
+        else:
+            self._check_topic(to)
+            cosines = words @ normalize(topics.mean(0) if self.periods_ else topics)[to]
+        ranked = [i for i in coherence.top_words(cosines, count + 1) if i != itself]
+        return [(self.vocabulary_[i], float(cosines[i])) for i in ranked[:count]]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Returns "topic_0", "topic_1" and so on."""
+        check_is_fitted(self)
+        return np.array([f"topic_{k}" for k in range(self._settings.num_topics)], object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
+        return tags
+
+    def _fit(self, X: Any, times: Any, words: Iterable[str] | None) -> Documents:
+        """Fits the model, and returns all the documents, counted."""
+        with self._fitting() as checked:
+            documents = reading.with_vocabulary(
+                reading.documents(X, times, checked), checked, words
+            )
+            notes.add(*documents.notes)
+            if documents.dates is None:
+                notes.unused(f"the model {self.model} is static", times=times)
+            plan = fitting.Plan.of(documents, checked)
+            settings, vectors = plan.settings, plan.embeddings and plan.embeddings.vectors
+            run = self._plain_params() | dataclasses.asdict(settings)
+            run["random_state"] = checked["random_state"]
+            with self._claim(run, *plan.everything, vectors) as folder:
+                result = plan.fit(checked, folder)
+            params = jax.device_get(settings.fitted(result.state))
+            assert documents.vocabulary is not None
+            self._set_fitted(settings, params, documents.vocabulary, plan.calendar)
+            self.history_, self.epoch_ = result.history, result.epoch
+        return documents
+
+    def _read(self, X: Any, times: Any) -> Documents:
+        check_is_fitted(self)
+        order = self.calendar_.day_first if self.calendar_ else None
+        return reading.documents(X, times, self._reading_options(), order)
+
+    def _reading_options(self) -> dict[str, Any]:
+        """The options, but with the model that was fitted, whatever has been set since."""
+        name = next(name for name, kind in MODELS.items() if type(self._settings) is kind)
+        return self.get_params() | {"model": name}
+
+    def _proportions(self, documents: Documents) -> np.ndarray:
+        periods = reading.periods_of_new(documents, self.calendar_)
+        return self._settings.proportions(self._params, documents.counts, periods)
+
+    def _set_fitted(
+        self,
+        settings: TopicSettings,
+        params: Any,
+        vocabulary: Vocabulary,
+        calendar: Calendar | None,
+    ) -> None:
+        self._settings, self._params = settings, params
+        self.preprocessor_, self.vocabulary_ = vocabulary, vocabulary.words
+        self.calendar_, self.periods_ = calendar, calendar and calendar.labels
+        self.topic_word_ = settings.topic_word(params)
+        self.settings_ = {k: x for k, x in dataclasses.asdict(settings).items() if hasattr(self, k)}
+
+    def _unused_options(self) -> dict[str, str]:
+        names = () if self.calendar_ else ("period", "day_first")
+        return self._settings.unused() | dict.fromkeys(names, f"the model {self.model} is static")
+
+    def _plain_params(self) -> dict[str, Any]:
+        params = super()._plain_params()
+        if not isinstance(self.stop_words, str | None):
+            params["stop_words"] = sorted(self.stop_words)
+        return params
+
+    def _export(self) -> tuple[dict[str, Any], Arrays]:
+        config = {
+            "model": self._reading_options()["model"],
+            "settings": dataclasses.asdict(self._settings),
+            "vocabulary": self.preprocessor_.to_json(),
+            "calendar": self.calendar_ and self.calendar_.to_json(),
+            "epoch": self.epoch_,
+        }
+        return config, storage.flatten(self._params, "params")
+
+    def _restore(self, config: Mapping[str, Any], arrays: Arrays) -> None:
+        if config["model"] not in MODELS:
+            raise InputError(f"This release has no {config['model']!r} model. Upgrade rll_jax.")
+        settings = MODELS[config["model"]](**storage.with_tuples(config["settings"]))
+        self._set_fitted(
+            settings,
+            storage.unflatten(arrays, "params", settings.parameter_shapes()),
+            Vocabulary.from_json(config["vocabulary"], self.tokenizer),
+            config["calendar"] and Calendar.from_json(config["calendar"]),
+        )
+        self.epoch_ = config["epoch"]
+
+    def _check_topic(self, topic: int) -> None:
+        if not 0 <= topic < (count := self._settings.num_topics):
+            raise InputError(f"There is no topic {topic}; they run from 0 to {count - 1}.")
+
+    def _embeddings(self, name: str) -> np.ndarray:
+        check_is_fitted(self)
+        if not (isinstance(self._params, dict) and name in self._params):
+            raise AttributeError(f"{self._settings.label} has no embeddings; use the model 'etm'.")
+        return self._params[name]
+
+    def _column(self, word: str) -> int:
+        if (column := self.preprocessor_.find(word)) is None:
+            raise InputError(f"{word!r} is not in the vocabulary.")
+        return column

@@ -1,0 +1,200 @@
+"""Reads a corpus from any of the forms in which people keep one."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.io import bag_of_words, dates, files, names, split_folders, tables, text, text_folders
+
+MAX_LINES = 20_000_000
+
+_DOCUMENT_MARKS = ("%PDF-", "{\\rtf", "PK\x03\x04")
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """Documents, as texts or as counts, in the order of their source. Empty ones are kept.
+
+    Attributes:
+        texts: None if the source holds counts.
+        counts: [documents, words], or None if the source holds texts.
+        vocabulary: The words of `counts`.
+        ids: Where each document is in the source: its line or row number, or its file's name.
+        times: Each document's date as written, for `dates.parse_dates`.
+        groups: Each document's value in the group column, or its subfolder.
+        notes: What the user should be told about how the source was read.
+        days: The dates as datetime64[D], if the source's column has a type for them.
+    """
+
+    texts: list[str] | None = None
+    counts: sparse.csr_matrix | None = None
+    vocabulary: list[str] | None = None
+    ids: list[str] = dataclasses.field(default_factory=list)
+    times: list[str] | None = None
+    groups: list[str] | None = None
+    notes: tuple[str, ...] = ()
+    days: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> Self:
+        """Returns the documents that some positions or a boolean mask pick."""
+        positions = np.arange(len(self))[rows]
+        picked: dict[str, Any] = {
+            field: [values[position] for position in positions]
+            for field in ("texts", "ids", "times", "groups")
+            if (values := getattr(self, field)) is not None
+        }
+        counts = None if self.counts is None else self.counts[positions]
+        days = None if self.days is None else self.days[positions]
+        return dataclasses.replace(self, counts=counts, days=days, **picked)
+
+
+# The documents, and the test documents of a source that is split.
+Corpora = tuple[Corpus, Corpus | None]
+
+
+def read(
+    path: Path,
+    columns: Mapping[str, str | int],
+    vocabulary_file: files.StrPath | None = None,
+    **table_options: Any,
+) -> Corpora:
+    """Reads a file, folder or archive. See `datasets.sources.read_corpus`.
+
+    Args:
+        path: Where the documents are.
+        columns: Any of "text_column", "time_column" and "group_column".
+        vocabulary_file: The words of a file of counts.
+        **table_options: Those of `tables.read_table` that the user gave.
+    """
+    encoding = table_options.get("encoding")
+    word_list = files.at(vocabulary_file) if vocabulary_file else None
+    if path.is_dir() or files.is_archive(file := files.at(path)):
+        refuse_columns(columns, path)
+        for_tables = {name: x for name, x in table_options.items() if name != "encoding"}
+        notes.unused(f"{path} is not a table", **columns, **for_tables)
+        with files.listing(path) as listing:
+            return _read_folder(path, listing, word_list, encoding)
+    if columns or table_options.keys() - {"encoding"} or file.suffix in tables.SUFFIXES:
+        notes.unused(f"{path} holds texts", vocabulary_file=vocabulary_file)
+        expect = [
+            str(spec) for spec in columns.values() if not re.fullmatch(r"[-+]?\d+", str(spec))
+        ]
+        table = tables.read_table(path, expect=expect, **table_options)
+        return from_table(table, find_columns(table, columns)), None
+    found = text.find_encoding(file, encoding)
+    if word_list or bag_of_words.is_bag_of_words(file, found):
+        # A zip stands for the file in it, so the word list is looked for under the zip's name.
+        outer = dataclasses.replace(file, name=file.name.with_name(path.name.removesuffix(".zip")))
+        word_list = word_list or bag_of_words.find_vocabulary(outer, files.beside(path))
+        return _read_counts(file, word_list, encoding), None
+    return _read_lines(file, found), None
+
+
+def refuse_columns(columns: Mapping[str, str | int], source: object) -> None:
+    """Raises InputError if dates or groups are wanted from a source that has no columns."""
+    if options := sorted(columns.keys() - {"text_column"}):
+        raise InputError(f"`{options[0]}` needs a table, but {source} is a folder or archive.")
+
+
+def find_columns(table: tables.Table, columns: Mapping[str, str | int]) -> dict[str, str]:
+    """Returns the name of each wanted column. By default the texts are in the longest."""
+    found = {option: table.find(spec, option=option) for option, spec in columns.items()}
+    if "text_column" not in found:
+        sizes = {name: sum(map(len, table.text(name))) for name in table.names}
+        first, *others = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        if others and sizes[first] < 3 * sizes[others[0]]:
+            raise InputError(
+                f"{table.source}: the texts could be in column {first!r} or {others[0]!r}. "
+                "Name theirs with `text_column`."
+            )
+        notes.add(f"Took the texts from column {first!r}; `text_column` names another.")
+        found["text_column"] = first
+    return found
+
+
+def from_table(table: tables.Table, columns: Mapping[str, str]) -> Corpus:
+    """Makes a document of each row, given the result of `find_columns`."""
+    time, group = columns.get("time_column"), columns.get("group_column")
+    return Corpus(
+        table.text(columns["text_column"]),
+        ids=list(map(str, table.rows)),
+        times=table.text(time) if time else None,
+        groups=list(map(names.tidy, table.text(group))) if group else None,
+        days=dates.typed_days(table.column(time)) if time else None,
+    )
+
+
+def from_files(texts: Mapping[str, str]) -> Corpora:
+    """Makes one corpus of named texts, or two if they lie in a training and a test folder."""
+
+    def gather(prefix: str) -> Corpus:
+        ids = [name for name in texts if name.startswith(prefix)]
+        places = (name.removeprefix(prefix).partition("/") for name in ids)
+        groups = [folder if slash else "" for folder, slash, _ in places]
+        return Corpus(
+            [texts[name] for name in ids], ids=ids, groups=groups if any(groups) else None
+        )
+
+    tops = {name.partition("/")[0] for name in texts}
+    parts = None if tops & texts.keys() else split_folders.find(tops)
+    if parts is None:
+        return gather(""), None
+    return gather(f"{parts[0]}/"), (gather(f"{parts[1]}/") if parts[1] else None)
+
+
+def numbered(count: int) -> list[str]:
+    """Returns the ids of documents that have only their position."""
+    return [str(number) for number in range(1, count + 1)]
+
+
+def _read_lines(file: files.File, encoding: str) -> Corpus:
+    texts, size = [], 0
+    for number, line in text.lines(file, encoding):
+        size += len(line)
+        if number > MAX_LINES or size > text_folders.MAX_TEXT_BYTES:
+            raise InputError(
+                f"{file} is over the limit of {MAX_LINES:,} lines or "
+                f"{text_folders.MAX_TEXT_BYTES >> 30} GiB. Use a part of it."
+            )
+        if (number == 1 and line.startswith(_DOCUMENT_MARKS)) or (
+            number <= 20 and line.strip("\0").count("\0") > 10
+        ):
+            raise InputError(f"{file} is not plain text. If it is a table, give `text_column`.")
+        texts.append(line.replace("\0", ""))  # Fixed-width exports pad with NULs.
+    blank = sum(not line.strip() for line in texts)
+    if blank == len(texts):
+        raise InputError(f"{file} is empty.")
+    notes.add(f"Read each line of {file} as a document; for a table, give `text_column`.")
+    if blank:
+        notes.add(f"Blank lines were kept as empty documents: {blank:,} of {len(texts):,}.")
+    return Corpus(texts, ids=numbered(len(texts)))
+
+
+def _read_counts(file: files.File, word_list: files.File, encoding: str | None) -> Corpus:
+    words = bag_of_words.read_words(word_list, encoding)
+    counts = bag_of_words.read_counts(file, len(words), encoding=encoding)
+    return Corpus(None, counts, words, numbered(counts.shape[0]))
+
+
+def _read_folder(
+    path: Path, listing: Sequence[files.File], word_list: files.File | None, encoding: str | None
+) -> Corpora:
+    found = bag_of_words.find_counts(listing)
+    if not found:
+        return from_files(text_folders.read_texts(path, listing, encoding))
+    is_split = len(found) == 2 and "test" in found[0].name.name and "train" in found[1].name.name
+    if len(found) > 1 and not is_split:
+        raise InputError(f"{path} holds several files of counts. Give one, such as {found[0]}.")
+    word_list = word_list or bag_of_words.find_vocabulary(found[-1], listing)
+    train = _read_counts(found[-1], word_list, encoding)
+    return train, (_read_counts(found[0], word_list, encoding) if is_split else None)

@@ -1,0 +1,175 @@
+"""Reads dates as people write them."""
+
+import datetime
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from dateutil import parser
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+
+_MISSING = frozenset({"", "-", "--", "—", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null"})
+_CLOCK = r"(?:(?:T|,? )\d{1,2}[:.]\d\d.*)?"
+_YEAR = re.compile(r"(\d{1,4})(?:\.0{1,2})?")
+_YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.年] ?(\d\d?)(?:[-/.月] ?(\d\d?)[.日]?{_CLOCK}|月)?")
+_YEAR_LAST = re.compile(rf"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{{4}}|\d\d){_CLOCK}")
+_COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:T\d{4}.*|\.0)?")
+_MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
+_QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- ]?(\d{4})", re.IGNORECASE)
+_UNIX_TIME = re.compile(r"(\d{9,10})(?:\.\d+)?|(\d{10})\d{3}")
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+
+
+class Dates(NamedTuple):
+    """Parsed dates.
+
+    Attributes:
+        days: datetime64[D], with NaT for a missing date.
+        day_first: Whether they were written with the day first, if that made a difference.
+    """
+
+    days: np.ndarray
+    day_first: bool | None = None
+
+
+def typed_days(values: Any) -> np.ndarray | None:
+    """Returns the days of an array or column whose type is that of dates, and otherwise None."""
+    kind = getattr(values, "dtype", None)
+    if isinstance(kind, pd.PeriodDtype):
+        return pd.PeriodIndex(values).asfreq("D", "start").asi8.view("datetime64[D]")
+    if getattr(kind, "kind", None) != "M":
+        return None
+    local = pd.DatetimeIndex(values).tz_localize(None) if getattr(kind, "tz", None) else values
+    return np.asarray(local, "datetime64[D]")
+
+
+def parse_dates(
+    values: Iterable[Any],
+    *,
+    day_first: bool | None = None,
+    trained_day_first: bool | None = None,
+    name: str = "times",
+    rows: Sequence[Any] | None = None,
+) -> Dates:
+    """Finds the day of each value, and notes what was assumed, such as a century.
+
+    A year, quarter or month stands for its first day. Time of day and time zone are ignored.
+
+    >>> found = parse_dates([1999, "3 March 2019", "13/04/2019", "03/04/2019", ""])
+    >>> found.days.astype(str).tolist()
+    ['1999-01-01', '2019-03-03', '2019-04-13', '2019-04-03', 'NaT']
+
+    Args:
+        values: Strings, years as numbers, or the date types of Python, NumPy and pandas.
+        day_first: Whether 03/04/2019 is in April. None lets the other values settle it.
+        trained_day_first: The order in the training data, for values that do not settle it.
+        name: What messages call the values, such as a file and its column.
+        rows: What messages call each value's row. None counts from 1.
+
+    Raises:
+        InputError: If a value is not a date, or the order of day and month is not settled.
+    """
+    if (
+        isinstance(values, str)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) > 1
+    ):
+        raise InputError(f"{name} must be a list or column with one date for each document.")
+    if (typed := typed_days(values)) is not None:
+        return Dates(typed)
+    codes, distinct = pd.factorize(pd.Series(list(values), dtype=object))
+    texts = [" ".join(str(value).split()) for value in distinct]
+
+    def locate(text: str) -> str:
+        position = int(np.argmax(codes == texts.index(text)))
+        return f"{name}, row {position + 1 if rows is None else rows[position]}: {text[:60]!r}"
+
+    if day_first is None:
+        day_first = _settle_order(texts, trained_day_first, locate)
+    assumed: set[str] = set()
+    days = np.full(len(texts) + 1, "NaT", "datetime64[D]")  # The last serves the code -1.
+    for position, text in enumerate(texts):
+        try:
+            if text.lower() not in _MISSING:
+                days[position] = _parse(text, day_first is not False, assumed)
+        except (ValueError, OverflowError) as error:
+            raise InputError(
+                f"{locate(text)} is not a date{_advice(text, day_first is not False)}."
+            ) from error
+    notes.add(*(f"{name}: {assumption}." for assumption in sorted(assumed)))
+    return Dates(days[codes], day_first)
+
+
+def _settle_order(
+    texts: list[str], trained: bool | None, locate: Callable[[str], str]
+) -> bool | None:
+    """Tells whether the day comes first, from values that can be read in only one way."""
+    matches = filter(None, map(_YEAR_LAST.fullmatch, texts))
+    open_to_doubt = {m.string: (int(m[1]), int(m[2])) for m in matches if int(m[1]) != int(m[2])}
+    day_first = next((text for text, (a, b) in open_to_doubt.items() if a > 12), None)
+    month_first = next((text for text, (a, b) in open_to_doubt.items() if b > 12 >= a), None)
+    if day_first and month_first:
+        raise InputError(
+            f"{locate(day_first)} has the day first, but {locate(month_first)} has the month "
+            "first. Write all dates in one way."
+        )
+    if day_first or month_first:
+        return month_first is None
+    if open_to_doubt and trained is None:
+        raise InputError(
+            f"{locate(next(iter(open_to_doubt)))} could have the day or the month first, and no "
+            "other date settles it. Give `day_first=True` or `day_first=False`."
+        )
+    return trained
+
+
+def _advice(text: str, day_first: bool) -> str:
+    if _YEAR_LAST.fullmatch(text):
+        return f" with the {'day' if day_first else 'month'} first; see `day_first`"
+    if re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
+        return ". If it is a spreadsheet's day number, format that column as dates and save again"
+    return " such as 2019, 2019-03-31 or 31 March 2019"
+
+
+def _parse(text: str, day_first: bool, assumed: set[str]) -> np.datetime64 | datetime.date:
+    if match := _YEAR.fullmatch(text):
+        if int(match[1]) < 1000:
+            assumed.add("numbers below 1000 were read as years")
+        return np.datetime64(int(match[1]) - 1970, "Y")
+    if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
+        if match[3] is None and "." in text:
+            raise ValueError("2019.5 may be May or the middle of the year")
+        return datetime.date(int(match[1]), int(match[2]), int(match[3] or 1))
+    if match := _YEAR_LAST.fullmatch(text):
+        day, month = (match[1], match[2]) if day_first else (match[2], match[1])
+        year = int(match[3]) if len(match[3]) == 4 else _full_year(int(match[3]), assumed)
+        return datetime.date(year, int(month), int(day))
+    if match := _MONTH_YEAR.fullmatch(text):
+        return datetime.date(int(match[2]), int(match[1]), 1)
+    if match := _QUARTER.fullmatch(text):
+        return datetime.date(int(match[1] or match[4]), 3 * int(match[2] or match[3]) - 2, 1)
+    if match := _UNIX_TIME.fullmatch(text):
+        assumed.add("long numbers were read as Unix times, in UTC")
+        return np.datetime64(int(match[1] or match[2]), "s")
+    return _parse_month_name(text, assumed)
+
+
+def _parse_month_name(text: str, assumed: set[str]) -> datetime.date:
+    if len(text) > 100 or not _MONTH_NAME.search(text):
+        raise ValueError("no month is named")
+    # dateutil fills what is absent from a default, so the year 4 (a leap year) means none is given.
+    date = parser.parse(text, default=datetime.datetime(4, 1, 1), ignoretz=True, dayfirst=True)
+    if date.year == 4:
+        raise ValueError("no year is given")
+    if f"{date.year:04}" not in text:
+        date = date.replace(year=_full_year(date.year % 100, assumed))
+    return date.date()
+
+
+def _full_year(short: int, assumed: set[str]) -> int:
+    assumed.add("two-digit years were read as 1969 to 2068")
+    return short + (1900 if short >= 69 else 2000)

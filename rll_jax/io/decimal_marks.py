@@ -1,0 +1,141 @@
+"""Finds a table's columns of numbers, and settles whether `1,234` is a thousand or a fraction."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.io import cells, numbers
+
+# The best readings of a column by decimal mark. The mark is "" if it makes no difference.
+_Readings = dict[str, numbers.Reading]
+
+_LONGEST_NUMBER = 64
+
+
+class Convention(NamedTuple):
+    """How a file wrote its numbers, which settles the doubtful ones in a later file like it.
+
+    Attributes:
+        mark: The decimal mark, or "" if the file showed none.
+        point_by_default: Whether its format makes `1.234` a fraction if no cell settles it.
+    """
+
+    mark: str = ""
+    point_by_default: bool = True
+
+
+def parse_columns(
+    columns: dict[str, pa.ChunkedArray],
+    *,
+    decimal: str | None,
+    point_by_default: bool,
+    trained: Convention | None,
+    place: Callable[[int], str],
+) -> Convention:
+    """Replaces each column of text that holds numbers with those numbers.
+
+    A column with a stray word stays text, with its numbers written plainly, for `FeatureEncoder`
+    to refuse if it is needed.
+
+    Args:
+        columns: The table.
+        decimal: The decimal mark. By default each column's own cells settle it, else the other
+            columns do.
+        point_by_default: Whether the file's format makes `1.234` a fraction if no cell settles it.
+        trained: That of the file on which a model was trained.
+        place: Names a row for a message.
+
+    Returns:
+        This file's convention.
+
+    Raises:
+        InputError: Nothing settles whether a mark separates thousands or decimals.
+    """
+    settled: set[str] = set()
+    unsettled: dict[str, _Readings] = {}
+    for name in [name for name, column in columns.items() if cells.is_text(column.type)]:
+        readings = _best_readings(columns[name], decimal, name, place)
+        if len(readings) > 1:
+            unsettled[name] = readings
+        elif readings:
+            ((mark, reading),) = readings.items()
+            settled |= set(mark)
+            columns[name] = _as_column(columns[name], reading)
+    if "," in settled:
+        notes.add("Numbers were read with a decimal comma; `decimal` overrides that.")
+    reason = "other columns have"
+    if not settled and trained and trained.mark and trained.point_by_default == point_by_default:
+        settled, reason = {trained.mark}, "the training data has"
+    for name, readings in unsettled.items():
+        point, comma = readings["."].values, readings[","].values
+        row = int(np.argmax((point != comma) & ~(np.isnan(point) & np.isnan(comma))))
+        cell = columns[name][row].as_py()
+        if point_by_default and "," not in settled and "," not in cell:
+            mark = "."
+        elif len(settled) == 1:
+            (mark,) = settled
+            notes.add(
+                f"In column {name!r}, {cell!r} was read as {readings[mark].values[row]:g}, since "
+                f"{reason} the decimal mark {mark!r}; `decimal` overrides that."
+            )
+        else:
+            raise InputError(
+                f"{place(row)}, column {name!r}: the mark in {cell!r} may separate thousands or "
+                'decimals. Give `decimal="."` or `decimal=","` to settle it.'
+            )
+        columns[name] = _as_column(columns[name], readings[mark])
+    return Convention(decimal or (min(settled) if len(settled) == 1 else ""), point_by_default)
+
+
+def _best_readings(
+    text: pa.ChunkedArray, decimal: str | None, name: str, place: Callable[[int], str]
+) -> _Readings:
+    """Returns the readings that find the most numbers, or none for a column of words."""
+    if np.median(pc.binary_length(text).fill_null(0).to_numpy()) > _LONGEST_NUMBER:
+        return {}
+    for mark in decimal or ".,":
+        if (plain := numbers.read_plain(text, mark)) is not None:
+            if decimal or not _holds(text, mark):
+                return {"": plain} if plain.size else {}
+            if _has_fraction(text, mark) and plain.size:
+                return {mark: plain}
+    if decimal or not (_holds(text, ".") or _holds(text, ",")):
+        found = {"": numbers.read_numbers(text, decimal or ".")}
+    else:
+        found = {mark: numbers.read_numbers(text, mark) for mark in ".,"}
+        not_point, not_comma = found["."].words, found[","].words
+        if not_point.any() and not_comma.any() and not (not_point & not_comma).any():
+            above, below = sorted((int(not_point.argmax()), int(not_comma.argmax())))
+            raise InputError(
+                f"{place(below)}, column {name!r}: {text[below].as_py()!r} has another decimal "
+                f"mark than {text[above].as_py()!r} above it. Write them all alike."
+            )
+    most = max(reading.size for reading in found.values())
+    found = {mark: reading for mark, reading in found.items() if reading.size == most}
+    first, *others = found.values()
+    if others and np.array_equal(first.values, others[0].values, equal_nan=True):
+        found = {"": first}
+    return found if most and numbers.is_numeric(text, first) else {}
+
+
+def _holds(text: pa.ChunkedArray, mark: str) -> bool:
+    return any(pc.any(pc.match_substring(chunk, mark)).as_py() for chunk in text.chunks)
+
+
+def _has_fraction(text: pa.ChunkedArray, mark: str) -> bool:
+    """Whether a mark is somewhere that it cannot separate thousands."""
+    grouping = rf"^\D*[1-9]\d{{0,2}}[{mark}]\d{{3}}\D*$|^\s*\.\s*$"
+    marked = (chunk.filter(pc.match_substring(chunk, mark)) for chunk in text.chunks)
+    return any(pc.any(pc.invert(pc.match_substring_regex(x, grouping))).as_py() for x in marked)
+
+
+def _as_column(text: pa.ChunkedArray, reading: numbers.Reading) -> pa.ChunkedArray:
+    values = pa.chunked_array([pa.array(reading.values, from_pandas=reading.words.any())])
+    return (
+        pc.if_else(reading.words, text, values.cast(text.type)) if reading.words.any() else values
+    )

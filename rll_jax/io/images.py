@@ -1,0 +1,88 @@
+"""Finds the images in a file or folder, with their labels and their split."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rll_jax import notes
+from rll_jax.errors import InputError, quoted
+from rll_jax.io import arrays, files, pictures, split_folders
+from rll_jax.io.arrays import Split, Splits
+
+_IDX_IMAGES = re.compile(r".*images[-.]idx[34].ubyte")
+# What macOS and Windows leave in folders.
+_HIDDEN = (".", "__MACOSX", "Thumbs.db")
+
+
+def holds_arrays(path: Path) -> bool:
+    """Whether a path is one for `read`, as against a table."""
+    if path.is_dir() or files.at(path).suffix in {".npz", ".npy", ".bin", *pictures.SUFFIXES}:
+        return True
+    return arrays.is_idx(files.read_bytes(path, 4))
+
+
+def read(path: Path, *, image_size: pictures.ImageSize | None = None) -> Splits:
+    """Reads a file or folder of images.
+
+    Args:
+        path: An IDX, CIFAR-10, NumPy or picture file; or a folder of IDX or CIFAR-10 files, of
+            pictures, of one subfolder per class, or of training and test folders of those.
+        image_size: The side, or height and width, to which picture files are cropped and resized.
+
+    Raises:
+        InputError: The content is damaged, of mixed sizes or over the limit.
+    """
+    if not path.is_dir():
+        suffix = files.at(path).suffix
+        if suffix in (".npz", ".npy"):
+            return arrays.read_numpy(path)
+        if suffix in pictures.SUFFIXES:
+            return _read_pictures([path], path.parent, image_size), None
+        return (arrays.read_cifar([path]) if suffix == ".bin" else arrays.read_idx_pair(path)), None
+    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith(_HIDDEN))
+    if idx := [x for x in entries if _IDX_IMAGES.fullmatch(files.uncompressed_name(x.name))]:
+        return arrays.read_idx_folder(idx)
+    if batches := [entry for entry in entries if entry.match("data_batch_*.bin*")]:
+        test = [entry for entry in entries if entry.match("test_batch.bin*")]
+        return arrays.read_cifar(batches), (arrays.read_cifar(test) if test else None)
+    folders = [entry.name for entry in entries if entry.is_dir() and _holds_pictures(entry)]
+    if parts := split_folders.find(folders):
+        train, held_out = parts
+        return _read_folder(path / train, image_size), (
+            _read_folder(path / held_out, image_size) if held_out else None
+        )
+    return _read_folder(path, image_size), None
+
+
+def _holds_pictures(folder: Path) -> bool:
+    return any(path.suffix.lower() in pictures.SUFFIXES for path in folder.rglob("*"))
+
+
+def _read_folder(folder: Path, image_size: pictures.ImageSize | None) -> Split:
+    if [*folder.glob("[!.]*")] == [folder / folder.name]:  # Unpacking often doubles a folder.
+        folder /= folder.name
+    below = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(x.startswith(_HIDDEN) for x in path.relative_to(folder).parts)
+    ]
+    paths = [path for path in below if path.suffix.lower() in pictures.SUFFIXES]
+    if not paths:
+        raise InputError(
+            f"{folder} holds no pictures, IDX files or CIFAR-10 binary batches. For a table, name "
+            "the file itself."
+        )
+    if others := [path.name for path in below if path.suffix.lower() not in pictures.SUFFIXES]:
+        notes.add(f"Files in {folder} that are not pictures were left out: {quoted(others, 3)}.")
+    return _read_pictures(paths, folder, image_size)
+
+
+def _read_pictures(paths: Sequence[Path], folder: Path, size: pictures.ImageSize | None) -> Split:
+    """Labels each picture by the subfolder that it lies in, if any."""
+    names = [unicodedata.normalize("NFC", path.relative_to(folder).as_posix()) for path in paths]
+    labels = np.array([name.split("/")[0] if "/" in name else "" for name in names])
+    pixels = pictures.stack(map(pictures.open_picture, paths), list(map(str, paths)), size)
+    return Split(pixels, labels if (labels != "").any() else None, names)

@@ -1,0 +1,128 @@
+"""Opens picture files, and brings images to one array of one shape."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+from tqdm import tqdm
+
+from rll_jax import notes
+from rll_jax.errors import InputError, blaming
+from rll_jax.io.arrays import check_size
+
+# A side, or a height and a width.
+ImageSize = int | tuple[int, int]
+
+SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+
+
+def open_picture(path: Path) -> Image.Image:
+    """Opens a picture upright, in 8-bit grey or RGB, with white behind what is transparent."""
+    with blaming(path, "cannot be read as a picture"), Image.open(path) as stored:
+        picture = ImageOps.exif_transpose(stored)
+        # Pillow gives a PGM's 16 bits the mode of 32.
+        has_16_bits = stored.mode.startswith("I;16") or (stored.format, stored.mode) == ("PPM", "I")
+    if picture.mode.startswith(("I", "F")):
+        pixels = np.asarray(picture)
+        if not has_16_bits:
+            pixels = as_images(pixels[None], name=path)[0, ..., 0] * 65535
+        picture = Image.fromarray(np.rint(pixels / 257).astype(np.uint8))
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture.convert(mode)
+
+
+def as_images(array: Any, *, name: object = "The array") -> np.ndarray:
+    """Checks images `[N, H, W]` or `[N, H, W, C]`.
+
+    >>> as_images(np.zeros((2, 8, 8), np.uint8)).shape
+    (2, 8, 8, 1)
+
+    Returns:
+        `[N, H, W, C]`: uint8 as it is, or floats in [0, 1] as float32.
+
+    Raises:
+        InputError: The shape, type or range is any other.
+    """
+    array = np.asarray(array)
+    if array.ndim not in (3, 4) or not array.size:
+        raise InputError(f"{name} has shape {array.shape}; images are [N, H, W] or [N, H, W, C].")
+    if array.ndim == 4 and array.shape[1] in (1, 3) and min(array.shape[2:]) > 4:
+        raise InputError(
+            f"{name} has shape {array.shape}, with the channels first; images are [N, H, W, C]. "
+            "Move them with np.moveaxis(images, 1, -1)."
+        )
+    if array.dtype != np.uint8:
+        is_real = array.dtype.kind in "biuf"
+        if array.dtype.kind != "f" or not 0 <= array.min() <= array.max() <= 1:
+            found = f" from {array.min():g} to {array.max():g}" if is_real else ""
+            raise InputError(
+                f"{name} holds {array.dtype} values{found}; images must be uint8, or floats in "
+                "[0, 1]. Convert or rescale them."
+            )
+        array = array.astype(np.float32, copy=False)
+    return array if array.ndim == 4 else array[..., None]
+
+
+def stack(
+    pictures: Iterable[Image.Image], names: Sequence[str], size: ImageSize | None
+) -> np.ndarray:
+    """Gathers pictures into uint8 `[N, H, W, C]`, with three channels if any is in colour.
+
+    Raises:
+        InputError: Their sizes differ and no `size` is given, or they are over the limit.
+    """
+    shape = (size, size) if isinstance(size, int) else size
+    if shape is not None:
+        if min(shape) < 1:
+            raise InputError(f"`image_size` must be at least 1, not {size}.")
+        check_size(len(names) * math.prod(shape), names[0])
+    out = np.zeros((0, 0, 0, 0), np.uint8)
+    progress = tqdm(pictures, "Reading images", len(names), leave=False, delay=1, disable=None)
+    for index, picture in enumerate(progress):
+        if shape is not None:
+            picture = ImageOps.fit(picture, shape[::-1], Image.Resampling.LANCZOS)
+        pixels = np.atleast_3d(picture)
+        if index and pixels.shape[:2] != out.shape[1:3]:
+            raise InputError(
+                f"{names[index]} is {picture.width} x {picture.height} pixels, but {names[0]} is "
+                f"{out.shape[2]} x {out.shape[1]}. Give `image_size` to crop and resize them all."
+            )
+        if pixels.shape[2] > out.shape[3]:
+            check_size(len(names) * pixels.size, f"The set with {names[index]}")
+            out = out.repeat(3, -1) if index else np.zeros((len(names), *pixels.shape), np.uint8)
+        out[index] = pixels
+    return out
+
+
+def resized(images: np.ndarray, size: ImageSize) -> np.ndarray:
+    """Crops the centre of images `[N, H, W, C]` and resizes it, to uint8 if the size changes."""
+    if images.shape[1:3] == ((size, size) if isinstance(size, int) else size):
+        return images
+    if images.dtype != np.uint8:
+        images = np.rint(images * 255).astype(np.uint8)
+    names = [f"Image {index}" for index in range(len(images))]
+    channels = np.moveaxis(images, -1, 0)
+    return np.concatenate([stack(map(Image.fromarray, c), names, size) for c in channels], -1)
+
+
+def conformed(images: np.ndarray, shape: Sequence[int], *, name: str) -> np.ndarray:
+    """Brings images to the shape `[H, W, C]` that a model was trained on, and says so."""
+    height, width, channels = shape
+    before = images.shape[1:]
+    images = resized(images, (height, width))
+    if (before[2], channels) == (1, 3):
+        images = images.repeat(3, -1)
+    elif (before[2], channels) == (3, 1):
+        grey = images @ np.array([[0.299], [0.587], [0.114]], np.float32)  # As Pillow does.
+        images = np.rint(grey).astype(np.uint8) if images.dtype == np.uint8 else grey.clip(0, 1)
+    elif before[2] != channels:
+        raise InputError(f"{name} has {before[2]} channels, but the model takes {channels}.")
+    if before != images.shape[1:]:
+        notes.add(f"The images of {name} were brought from {before} to {images.shape[1:]}.")
+    return images

@@ -1,0 +1,96 @@
+"""Reads the text files in a folder tree or an archive."""
+
+import itertools
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.io import files, tables, text
+
+MAX_FILE_BYTES = 64 << 20
+MAX_TEXT_BYTES = 4 << 30
+
+# These may start with no NUL byte.
+_NOT_PLAIN_TEXT = (*tables.SUFFIXES, ".pdf", ".rtf", ".ini", ".svg", ".ps", ".zip")
+
+
+def read_texts(path: Path, listing: Iterable[files.File], encoding: str | None) -> dict[str, str]:
+    """Returns each text under its relative name, in the order of those names.
+
+    Hidden files are passed over. A folder that holds all the rest is left out of the names, so
+    that a folder and an archive of it give the same result.
+
+    Args:
+        path: A folder or an archive.
+        listing: Its files.
+        encoding: See `text.encoding_of`.
+
+    Raises:
+        InputError: If there is no text file, the archive is damaged, or a limit is passed.
+    """
+    texts: list[tuple[PurePosixPath, str]] = []
+    skipped: list[str] = []
+    misencoded: list[str] = []
+    total = 0
+    for file in listing:
+        name = _printable(file.name)
+        if any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.parts):
+            continue
+        with notes.collect(pass_on=False) as found:
+            content = None if file.suffix in _NOT_PLAIN_TEXT else _read(file, name, encoding)
+        if content is None:
+            skipped.append(str(name))
+        else:
+            total += len(content)
+            texts.append((name, content))
+            misencoded += found[:1]
+        if total > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB of text. Use a part of it."
+            )
+
+    if not texts:
+        others = f", only others such as {min(skipped)}" if skipped else ""
+        raise InputError(
+            f"{path} holds no plain text files{others}. For a table, name the unpacked file "
+            "itself; save other documents as text."
+        )
+    if skipped:
+        notes.add(f"Left out as not plain text: {len(skipped):,} files, such as {min(skipped)}.")
+    if misencoded:
+        others = f" So were {len(misencoded) - 1:,} other files." if misencoded[1:] else ""
+        notes.add(min(misencoded) + others)
+    return _by_relative_name(texts, path)
+
+
+def _read(file: files.File, name: PurePosixPath, encoding: str | None) -> str | None:
+    """Returns a file's text, or None if it is binary."""
+    data = files.read_bytes(file, MAX_FILE_BYTES + 1)
+    if 0 in data[:512] and not text.is_wide(text.encoding_of(data[:512], name, encoding)):
+        return None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(
+            f"{file} is over the limit of {MAX_FILE_BYTES >> 20} MiB for one document. If it has "
+            "a document on each line, name that file itself."
+        )
+    return text.decode(data, name, encoding)
+
+
+def _printable(name: PurePosixPath) -> PurePosixPath:
+    """Replaces the bytes of a file name that are not UTF-8, which could not be written out."""
+    whole = str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return PurePosixPath(unicodedata.normalize("NFC", whole))
+
+
+def _by_relative_name(texts: list[tuple[PurePosixPath, str]], path: Path) -> dict[str, str]:
+    folders = zip(*{member.parent.parts for member, _ in texts}, strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, folders)))
+    named: dict[str, str] = {}
+    for member, content in texts:
+        name = "/".join(member.parts[shared:])
+        if name in named:
+            raise InputError(f"{path} holds two files named {member}.")
+        named[name] = content
+    return dict(sorted(named.items()))

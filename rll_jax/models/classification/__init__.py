@@ -1,0 +1,1 @@
+"""Networks that give class logits, and their training objective."""

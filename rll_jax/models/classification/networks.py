@@ -1,0 +1,62 @@
+"""The built-in classifier networks. Each maps a batch to [B, classes] logits."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from rll_jax.models.classification.convolution import ConvPool
+
+
+class CNN(nn.Module):
+    """The network of *Learning with Reflective Likelihoods*: 5 x 5 convolutions, each pooled.
+
+    Attributes:
+        num_classes: The number of logits.
+        channels: Each convolution's width.
+        hidden: Each dense layer's width.
+        dropout: The rate on the last convolution's channels and on the dense layers.
+        dtype: The type that the layers compute in. Parameters and logits stay float32.
+    """
+
+    num_classes: int
+    channels: tuple[int, ...] = (10, 20)
+    hidden: tuple[int, ...] = (50,)
+    dropout: float = 0.5
+    dtype: str = "float32"
+
+    @nn.compact
+    def __call__(self, images: jax.Array, *, train: bool = False) -> jax.Array:
+        """Takes [B, H, W, C] images."""
+        x = images
+        for features in self.channels:
+            # A small map is padded, or the convolutions would leave too little of it.
+            padding = [(2, 2 + (size == 1)) if size < 12 else (0, 0) for size in x.shape[1:3]]
+            x = jnp.pad(x.astype(self.dtype), [(0, 0), *padding, (0, 0)])
+            x = nn.relu(ConvPool(features)(x))
+        x = nn.Dropout(self.dropout, broadcast_dims=(1, 2), deterministic=not train)(x)
+        return MLP(self.num_classes, self.hidden, self.dropout, self.dtype)(x, train=train)
+
+
+class MLP(nn.Module):
+    """Dense ReLU layers. With none it is a logistic regression.
+
+    Attributes:
+        num_classes: The number of logits.
+        hidden: Each layer's width.
+        dropout: The rate after each layer.
+        dtype: The type that the layers compute in. Parameters and logits stay float32.
+    """
+
+    num_classes: int
+    hidden: tuple[int, ...] = (128, 128)
+    dropout: float = 0.0
+    dtype: str = "float32"
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array, *, train: bool = False) -> jax.Array:
+        """Takes [B, ...] inputs, and flattens them."""
+        x = inputs.reshape(len(inputs), -1)
+        for features in self.hidden:
+            x = nn.relu(nn.Dense(features, dtype=self.dtype)(x))
+            x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        return nn.Dense(self.num_classes, dtype=self.dtype)(x).astype(jnp.float32)

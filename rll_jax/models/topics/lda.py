@@ -1,0 +1,157 @@
+"""Latent Dirichlet allocation by coordinate-ascent variational inference.
+
+See *Latent Dirichlet Allocation* (Blei, Ng and Jordan) and *Stochastic Variational Inference*
+(Hoffman, Blei, Wang and Paisley). The parameters are [V, K] expected counts of words in topics.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import gammaln
+
+from rll_jax.models import autoencoder
+from rll_jax.models.topics import bags as bags_lib
+from rll_jax.models.topics.bags import Bags, Inference
+
+
+@dataclasses.dataclass(frozen=True)
+class LDA:
+    """The model and its inference for documents.
+
+    Attributes:
+        proportion_prior: The Dirichlet prior on a document's proportions, per topic.
+        word_prior: The Dirichlet prior on a topic, per word.
+        inference_steps: Coordinate-ascent steps per document. They start afresh on every visit,
+            since a document that keeps its last proportions seldom leaves them.
+        mean_topics: Assign words by each topic's posterior mean, as collapsed inference does.
+            Otherwise by exp E[log topic], as published, which all but bars a topic from taking
+            up a word that it has seen less than once.
+    """
+
+    proportion_prior: float
+    word_prior: float
+    inference_steps: int
+    mean_topics: bool
+
+    def topics(self, word_counts: jax.Array) -> jax.Array:
+        """Returns the [V, K] posterior means of the topics."""
+        posterior = word_counts + self.word_prior
+        return posterior / posterior.sum(0)
+
+    def expected_counts(self, word_counts: jax.Array, bags: Bags) -> tuple[jax.Array, jax.Array]:
+        """The E step. Returns the batch's [V, K] expected counts, and [B] documents' bounds."""
+        word_weights = self._word_weights(word_counts)
+        topics = bags_lib.look_up(word_weights, bags)
+        posterior = self._posterior(topics, bags)
+        logs = _expected_log(posterior)
+        largest = logs.max(1, keepdims=True)
+        weights = jnp.exp(logs - largest)
+        probabilities = bags_lib.word_probabilities(topics, weights, bags)
+        ratios = bags.counts / probabilities
+        counts = word_weights * bags_lib.word_sums(ratios, weights, len(word_counts), bags)
+        log_probabilities = jnp.log(probabilities) + largest[bags.owners]
+        fit = bags_lib.document_sums((bags.counts * log_probabilities).sum(1), bags)
+        return counts, fit - self._kl(posterior)
+
+    def infer(self, word_counts: jax.Array, bags: Bags, key: jax.Array, samples: int) -> Inference:
+        """Fits each document's Dirichlet posterior, and draws log-proportions from it."""
+        posterior = self._posterior(bags_lib.look_up(self._word_weights(word_counts), bags), bags)
+        shape = len(posterior), samples, posterior.shape[1]
+        z = jax.nn.log_softmax(jax.random.loggamma(key, posterior[:, None], shape))
+        log_ratio = jnp.einsum("bsk,bk->bs", z, self.proportion_prior - posterior)
+        log_ratio -= self._log_normaliser_ratio(posterior)[:, None]
+        topics = bags_lib.look_up(self.topics(word_counts), bags)
+        return Inference(
+            proportions=posterior / posterior.sum(1, keepdims=True),
+            mean=_expected_log(posterior),
+            draws=autoencoder.Draws(z, log_ratio, self._kl(posterior)),
+            decoded=jnp.exp(z),
+            log_likelihood=functools.partial(bags_lib.mixture_log_likelihood, topics, bags),
+        )
+
+    def _word_weights(self, word_counts: jax.Array) -> jax.Array:
+        if self.mean_topics:
+            return self.topics(word_counts)
+        return jnp.exp(_expected_log(word_counts + self.word_prior, axis=0))
+
+    def _posterior(self, topics: bags_lib.Entries, bags: Bags) -> jax.Array:
+        def update(_: int, posterior: jax.Array) -> jax.Array:
+            # `assign` ignores a document's scale; this one keeps the weights from underflowing.
+            logs = digamma(posterior)
+            weights = jnp.exp(logs - logs.max(1, keepdims=True))
+            return self.proportion_prior + bags_lib.assign(topics, weights, bags)
+
+        start = jnp.ones((len(bags.documents), topics.shape[-1]))
+        return jax.lax.fori_loop(0, self.inference_steps, update, start)
+
+    def _kl(self, posterior: jax.Array) -> jax.Array:
+        excess = (posterior - self.proportion_prior) * _expected_log(posterior)
+        return self._log_normaliser_ratio(posterior) + excess.sum(1)
+
+    def _log_normaliser_ratio(self, posterior: jax.Array) -> jax.Array:
+        prior = self.proportion_prior
+        whole = gammaln(posterior.sum(1)) - gammaln(prior * posterior.shape[1])
+        return whole - (gammaln(posterior) - gammaln(prior)).sum(1)
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchStep:
+    """Sums expected counts in `model_state`, and makes them the topics at the end of an epoch."""
+
+    model: LDA
+    num_batches: int
+
+    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+        """Takes in one batch."""
+        counts, bounds = self.model.expected_counts(state.params, batch)
+        total = state.model_state + counts
+        last = (state.step + 1) % self.num_batches == 0
+        state = state._replace(
+            params=jnp.where(last, total, state.params), model_state=jnp.where(last, 0, total)
+        )
+        return state, _metrics(bounds, batch)
+
+
+@dataclasses.dataclass(frozen=True)
+class StochasticStep:
+    """Takes a natural-gradient step: moves the counts toward a batch's, scaled to the corpus.
+
+    Attributes:
+        model: The model.
+        num_batches: How many batches make up the corpus.
+        schedule: Maps a step's number to its size, which is at most 1.
+    """
+
+    model: LDA
+    num_batches: int
+    schedule: Callable[[Any], jax.Array]
+
+    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+        """Takes in one batch."""
+        counts, bounds = self.model.expected_counts(state.params, batch)
+        rate = self.schedule(state.step)
+        params = (1 - rate) * state.params + rate * self.num_batches * counts
+        return state._replace(params=params), _metrics(bounds, batch)
+
+
+def digamma(x: jax.Array) -> jax.Array:
+    """The digamma function for x > 0, by three steps of its recurrence and an asymptotic series.
+
+    It replaces JAX's, whose branch for negative arguments is slow to compile and to run.
+    """
+    y = x + 2.5
+    series = y + (1 / 24 - 37 / 5760 / y**2) / y
+    return jnp.log(series) - 1 / x - (2 * x + 3) / ((x + 1) * (x + 2))
+
+
+def _expected_log(concentration: jax.Array, axis: int = -1) -> jax.Array:
+    return digamma(concentration) - digamma(concentration.sum(axis, keepdims=True))
+
+
+def _metrics(bounds: jax.Array, bags: Bags) -> dict[str, jax.Array]:
+    bound = jnp.mean(bounds, where=bags.documents >= 0)
+    return {"loss": -bound, "bound": bound}

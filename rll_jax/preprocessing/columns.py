@@ -1,0 +1,283 @@
+"""What one column of a table means, and the features that it gives."""
+
+import dataclasses
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rll_jax import notes
+from rll_jax.errors import InputError, quoted
+from rll_jax.io import cells as cell_types
+from rll_jax.io import numbers
+from rll_jax.preprocessing import times
+
+MAX_CATEGORIES = 100
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)($|[\W_]))|[a-z]Date")
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_SAMPLE_CELLS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Amounts:
+    """A column of numbers, durations or dates.
+
+    Attributes:
+        name: The column's name.
+        fill: What stands in an empty cell: the training median, for times in seconds.
+        kind: "number", "duration" or "date".
+        flags_empty: Whether that a cell is empty is a feature too.
+        cycles: Those of `times.CYCLES` in which a date's place is a feature.
+        day_first: Whether the training dates had the day first, if that made a difference.
+    """
+
+    name: str
+    fill: float
+    kind: str = "number"
+    flags_empty: bool = False
+    cycles: tuple[str, ...] = ()
+    day_first: bool | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names of its features, without the flag."""
+        waves = (f"{cycle} {wave}" for cycle in self.cycles for wave in ("sine", "cosine"))
+        return [self.name, *(f"{self.name}: {wave}" for wave in waves)]
+
+    def encode(self, cells: pd.Series, out: np.ndarray) -> np.ndarray:
+        """Writes the features into `out`, and returns which cells were filled in."""
+        values = self._read(cells)
+        empty = np.isnan(values)
+        values = np.where(empty, self.fill, values)
+        out[:] = (
+            times.date_features(values, self.cycles) if self.kind == "date" else values[:, None]
+        )
+        return empty
+
+    def _read(self, cells: pd.Series) -> np.ndarray:
+        if self.kind != "number" and (seconds := times.typed_seconds(cells)) is not None:
+            return seconds
+        if self.kind == "duration":
+            return _checked(cells, times.duration_seconds(_text(cells)), "duration")
+        reading = _read_numbers(cells)
+        if self.kind == "number":
+            return _checked(cells, reading, "number")
+        if not reading.words.any() and times.are_day_numbers(reading.values):
+            return times.day_number_seconds(reading.values)
+        return times.date_seconds(_text(cells), _column_place(cells), self.day_first)[0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Categories:
+    """A column that gives one feature for each of its values.
+
+    Attributes:
+        name: The column's name.
+        categories: The values. An empty cell is the value "", and "NA" is one like any other.
+        fill: In a model of format version 1, the category of every cell that looks missing.
+    """
+
+    name: str
+    categories: tuple[str, ...]
+    fill: str | None = None
+    flags_empty = False
+
+    @property
+    def feature_names(self) -> list[str]:
+        """Names such as "city=Oslo"."""
+        return [f"{self.name}={value}" for value in self.categories]
+
+    def encode(self, cells: pd.Series, out: np.ndarray) -> np.ndarray:
+        """Writes the features into zeros, and returns which cells were filled in."""
+        codes, values = _categories(cells)
+        missing = np.array([_looks_missing(value) for value in values], bool)
+        slots = pd.Index(self.categories, object).get_indexer(values)
+        if cells.dtype.kind in "mM":  # The same time has another spelling in each format.
+            by_time = dict(zip(_instants(self.categories, cells), range(out.shape[1]), strict=True))
+            slots = np.array(
+                [by_time.get(x, -1) if x == x else -1 for x in _instants(values, cells)]
+            )
+        # Programs respell what is missing, so a new spelling takes the place of the usual one.
+        usual = self.fill or next(filter(_looks_missing, self.categories), None)
+        if usual in self.categories:
+            slots[missing & (slots < 0)] = self.categories.index(usual)
+        known = slots[codes] >= 0
+        out[known, slots[codes[known]]] = 1
+        if not known.all() and not all(map(_looks_missing, self.categories)):
+            notes.doubt(
+                f"Column {self.name!r} has categories that the model does not know (rows: "
+                f"{(~known).sum():,}): {quoted(values[slots < 0], 3)}."
+            )
+        return missing[codes] & (self.fill is not None)
+
+
+Column = Amounts | Categories
+
+
+def fit(cells: pd.Series, *, is_alone: bool) -> Column | str:
+    """Works out what a column holds, or else returns the reason to leave it out.
+
+    Raises:
+        InputError: A column of numbers holds a word or an infinity.
+    """
+    name, reading = str(cells.name), _read_numbers(cells)
+    found = None if isinstance(cells.dtype, pd.CategoricalDtype) else _read_amounts(cells, reading)
+    if found is not None:
+        kind, values, day_first = found
+        known = values[~np.isnan(values)]
+        if len(known) and known.min() < known.max():
+            if kind == "number" and not is_alone and _identify_rows(name, known):
+                return "identifiers or row numbers"
+            cycles = times.varying_cycles(known) if kind == "date" else ()
+            has_gaps = len(known) < len(values)
+            return Amounts(name, float(np.median(known)), kind, has_gaps, cycles, day_first)
+        if len(known) == len(values):
+            return "constant or empty"
+    # One value among blanks is a ticked box, so it comes here too.
+    return _fit_categories(cells, reading)
+
+
+def too_large(place: str, name: object, value: float) -> InputError:
+    """The error for a number that a network cannot take."""
+    return InputError(
+        f"{place}, column {name!r}: {value} is infinite or too large for float32. Correct it, or "
+        "leave it empty to have it filled in."
+    )
+
+
+def _read_amounts(
+    cells: pd.Series, reading: numbers.Reading
+) -> tuple[str, np.ndarray, bool | None] | None:
+    """Returns a column's kind, values and order of day and month, or None for one of words."""
+    if (seconds := times.typed_seconds(cells)) is not None:
+        return "duration" if cells.dtype.kind == "m" else "date", seconds, None
+    if not reading.words.any() or numbers.is_numeric(_arrow(_text(cells)), reading):
+        values = _checked(cells, reading, "number")
+        if _DATE_NAME.search(str(cells.name)) and times.are_day_numbers(values):
+            return "date", times.day_number_seconds(values), None
+        return "number", values, None
+    if reading.size:
+        return None
+    text = _text(cells)
+    sample = text[reading.words][:_SAMPLE_CELLS]
+    if not times.duration_seconds(sample).words.any():
+        durations = times.duration_seconds(text)
+        return None if durations.words.any() else ("duration", durations.values, None)
+    try:
+        with notes.collect(pass_on=False):
+            times.date_seconds(sample, "", trained_day_first=True)
+    except InputError:
+        return None
+    try:
+        return "date", *times.date_seconds(text, _column_place(cells))
+    except InputError as error:
+        fault = str(error).partition(" Give `")[0]
+        notes.warn(f"{fault} So the column was not read as dates; write them as in 2019-03-31.")
+        return None
+
+
+def _fit_categories(cells: pd.Series, reading: numbers.Reading) -> Categories | str:
+    name, (codes, values) = str(cells.name), _categories(cells)
+    counts = pd.Series(np.bincount(codes), values).groupby(level=0).sum()
+    counts = counts.sort_values(ascending=False, kind="stable")
+    missing = [value for value in counts.index if _looks_missing(value)]
+    filled = counts.drop(missing)
+    if len(counts) < 2:
+        return "constant or empty"
+    if len(filled) == filled.sum() > 3 or len(filled) > max(20, 0.5 * filled.sum()):
+        if not missing:
+            return "identifiers or free text, since most values occur once"
+        notes.warn(f"Most values of column {name!r} occur once, so only its gaps are a feature.")
+        return Categories(name, tuple(missing))
+    if reading.size and reading.words.any():
+        notes.add(f"Column {name!r} mixes numbers and words, so each value is a category.")
+    if len(filled) > MAX_CATEGORIES:
+        notes.warn(
+            f"Column {name!r} has {len(filled):,} categories; the {MAX_CATEGORIES} commonest "
+            "are told apart."
+        )
+    # What is missing comes last, so that its spelling changes no feature's place.
+    return Categories(name, (*sorted(filled.index[:MAX_CATEGORIES]), *missing))
+
+
+def _identify_rows(name: str, values: np.ndarray) -> bool:
+    """Whether whole numbers are named like keys and rarely repeat, or count the rows in order."""
+    if _IDENTIFIER_NAME.search(name):
+        return not (values % 1).any() and len(pd.unique(values)) >= 0.9 * len(values)
+    # Rows that were held out leave gaps. A short run that starts high may be sorted ages or years.
+    is_dense = len(values) >= 30 and np.ptp(values) < 2 * len(values)
+    if not is_dense or (values.min() > 10 and len(values) < 150) or (values % 1).any():
+        return False
+    return bool((np.diff(values) > 0).all() or (np.diff(values) < 0).all())
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    """Returns any column as trimmed text, with "" where a cell is missing."""
+    if cells.dtype == object:
+        cells = cells.map(lambda x: cell_types.spell(x) if isinstance(x, bytes) else x)
+    text = cells.astype(cell_types.TEXT).fillna("").str.strip()
+    return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
+
+
+def _arrow(text: pd.Series) -> pa.ChunkedArray:
+    return pa.chunked_array(pa.table({"text": text})["text"])
+
+
+def _read_numbers(cells: pd.Series) -> numbers.Reading:
+    if isinstance(cells.dtype, pd.PeriodDtype):  # Format version 1 took Parquet's for numbers.
+        cells = pd.Series(pd.PeriodIndex(cells).asi8).mask(cells.isna().to_numpy())
+    if cells.dtype.kind in "biuf":
+        return numbers.Reading(cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool))
+    if cells.dtype.kind in "mM":
+        return numbers.Reading(np.full(len(cells), np.nan), cells.notna().to_numpy())
+    text = _text(cells).str.lower()
+    if text.isin(numbers.MISSING | {"true", "false"}).all():
+        text = text.replace({"true": "1", "false": "0"})
+    return numbers.read_plain(_arrow(text)) or numbers.read_numbers(_arrow(text))
+
+
+def _checked(cells: pd.Series, reading: numbers.Reading, kind: str) -> np.ndarray:
+    if reading.words.any():
+        row = int(reading.words.argmax())
+        raise InputError(
+            f"{cell_types.place(cells, row)}, column {cells.name!r}: {quoted([cells.iloc[row]])} "
+            f"is not a {kind}, in a column of {kind}s (such cells: {reading.words.sum():,}). "
+            "Correct it, or leave it empty to have it filled in."
+        )
+    if (infinite := np.abs(reading.values) > _FLOAT32_MAX).any():
+        row = int(infinite.argmax())
+        raise too_large(cell_types.place(cells, row), cells.name, reading.values[row])
+    return reading.values
+
+
+def _categories(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each row's code, and the category that each code stands for."""
+    codes, written = pd.factorize(_text(cells))
+    values = numbers.read_numbers(_arrow(pd.Series(written))).values
+    return codes, np.array(list(map(_category, written, values)), object)
+
+
+def _category(cell: str, value: float) -> str:
+    """Spells a category alike in every file: one may hold 02 and true, another 2.0 and TRUE."""
+    if abs(value) < 1e15:
+        return repr(float(value)).removesuffix(".0")
+    return cell.lower() if cell.lower() in ("true", "false") else unicodedata.normalize("NFC", cell)
+
+
+def _looks_missing(category: str) -> bool:
+    return category.lower() in numbers.MISSING
+
+
+def _instants(spellings: Any, like: pd.Series) -> pd.Index:
+    if like.dtype.kind == "m":
+        return pd.to_timedelta(list(spellings), errors="coerce")
+    return pd.to_datetime(list(spellings), errors="coerce", format="ISO8601", utc=True)
+
+
+def _column_place(cells: pd.Series) -> str:
+    return f"{cells.attrs.get('source', 'The table')}, column {cells.name!r}"

@@ -1,0 +1,177 @@
+"""What a topic model reads: texts or counts, with their dates, cut and counted only once."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.io import cells
+from rll_jax.io.corpora import Corpus
+from rll_jax.io.dates import Dates, parse_dates
+from rll_jax.preprocessing import counts as count_matrices
+from rll_jax.preprocessing import markup, paragraphs
+from rll_jax.preprocessing.vocabulary import Vocabulary
+
+_BY_DOCUMENT = ("texts", "counts", "ids", "groups", "sources")
+
+
+@dataclasses.dataclass(frozen=True)
+class Documents:
+    """D documents. A topic model takes them as `X`, and repeats no step that is done.
+
+    Attributes:
+        texts: Texts or token lists, or None if there are only counts.
+        counts: [D, words], as given or once the texts are counted.
+        words: The words of given counts, if they are known.
+        vocabulary: The words of `counts`, once those are a model's.
+        dates: If the model needs them.
+        ids: How the reader of a report finds each document.
+        groups: Each one's value in some column, such as its country.
+        sources: For paragraphs, [D] the number of the text that each came from.
+        notes: What choosing the vocabulary left out.
+    """
+
+    texts: Any = None
+    counts: Any = None
+    words: Sequence[str] | None = None
+    vocabulary: Vocabulary | None = None
+    dates: Dates | None = None
+    ids: Sequence[Any] | None = None
+    groups: Sequence[Any] | None = None
+    sources: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        """Tells texts from counts, in a list, array, column, data frame or `Corpus`."""
+        if isinstance(X, Corpus):
+            return cls(X.texts, X.counts, X.vocabulary, ids=X.ids, groups=X.groups)
+        if (frame := cells.as_frame(X)) is not None:
+            if all(kind.kind in "biuf" for kind in frame.dtypes):
+                is_named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+                words = list(map(str, frame.columns)) if is_named else None
+                return cls(counts=frame.to_numpy(float), words=words, ids=list(frame.index))
+            if frame.shape[1] > 1:
+                raise InputError(
+                    "X is a table of several columns. Pass the one that holds the texts."
+                )
+            X = frame.iloc[:, 0]
+        if isinstance(X, pd.Series):
+            return cls(X.tolist(), ids=list(X.index))
+        if sparse.issparse(X):
+            return cls(counts=X)
+        if hasattr(X, "to_pylist"):
+            return cls(X.to_pylist())
+        if hasattr(X, "__array__") or _starts_with_numbers(X):
+            X = np.asarray(X)
+            if X.ndim == 2 and X.dtype.kind in "biuf":
+                return cls(counts=X)
+            X = (X[:, 0] if X.shape[1:] == (1,) else X).tolist()
+        return cls(X)
+
+    def __len__(self) -> int:
+        return len(self.texts) if self.counts is None else self.counts.shape[0]
+
+    def dated(self, times: Any, **options: Any) -> Self:
+        """Adds dates, which are parsed with the options of `parse_dates`."""
+        if times is None:
+            raise InputError("The dynamic ETM needs each document's date: give `times`.")
+        return dataclasses.replace(self, dates=parse_dates(times, **options))
+
+    def cut(self, *, has_markup: bool) -> Self:
+        """Cuts texts into paragraphs, with ids such as "speech.txt#3". Counts stay as they are."""
+        if self.texts is None or isinstance(self.texts, str):
+            return self
+        whole = dataclasses.replace(self, texts=list(self.texts)).checked()
+        prose = markup.remove if has_markup else str
+        pieces = [paragraphs.cut(prose(x)) if isinstance(x, str) else [x] for x in whole.texts]
+        ids, texts, sources = paragraphs.gather(self.ids or range(len(pieces)), pieces)
+        return dataclasses.replace(whole.take(sources), texts=texts, ids=ids, sources=sources)
+
+    def with_vocabulary(self, words: Iterable[str] | None, **options: Any) -> Self:
+        """Counts the given words, or else those that `Vocabulary.fit` chooses by its options."""
+        if words is None and self.texts is not None:
+            with notes.collect() as found:
+                vocabulary, counts = Vocabulary.fit(self.texts, **options)
+            fitted: dict[str, Any] = {
+                "counts": counts,
+                "vocabulary": vocabulary,
+                "notes": tuple(found),
+            }
+            return dataclasses.replace(self, **fitted).checked()
+        tokenizer, stop_words = options.pop("tokenizer"), options.pop("stop_words")
+        if given := [name for name, value in options.items() if value is not None]:
+            raise InputError(f"A given vocabulary is kept as it is. Leave out `{given[0]}`.")
+        if not isinstance(stop_words, str):
+            notes.unused("a given vocabulary is kept as it is", stop_words=stop_words)
+        if words is None:
+            words = self.words or map(str, range(self.counts.shape[1]))
+        return self.counted(Vocabulary(words, tokenizer=tokenizer))
+
+    def counted(self, vocabulary: Vocabulary) -> Self:
+        """Counts a model's words. Given counts are matched to them by name, if both have names."""
+        if self.vocabulary is vocabulary:
+            return self
+        known = vocabulary.words
+        if self.texts is not None:
+            counts = vocabulary.count(self.texts)
+        elif self.words in (None, known) or known == list(map(str, range(len(known)))):
+            counts = count_matrices.as_counts(self.counts, len(known))
+        else:
+            assert self.words is not None
+            given = count_matrices.as_counts(self.counts, len(self.words))
+            counts = count_matrices.reordered(given, self.words, known)
+        return dataclasses.replace(
+            self, counts=counts, words=known, vocabulary=vocabulary
+        ).checked()
+
+    def checked(self) -> Self:
+        """Raises InputError unless there are as many dates and groups as documents."""
+        for name, values in {
+            "dates": self.dates and self.dates.days,
+            "groups": self.groups,
+        }.items():
+            if values is not None and len(values) != len(self):
+                raise InputError(f"There are {len(values):,} {name} for {len(self):,} documents.")
+        return self
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The documents at some positions."""
+        picked: dict[str, Any] = {
+            name: values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
+            for name in _BY_DOCUMENT
+            if (values := getattr(self, name)) is not None
+        }
+        dates = self.dates and self.dates._replace(days=self.dates.days[rows])
+        return dataclasses.replace(self, dates=dates, **picked)
+
+    def sample(self, most: int) -> Self:
+        """At most this many evenly spaced documents."""
+        return (
+            self if len(self) <= most else self.take(np.arange(0, len(self), -(-len(self) // most)))
+        )
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """[D] the counted words of each document."""
+        return np.asarray(self.counts.sum(axis=1)).ravel()
+
+    def by_text(self, proportions: np.ndarray) -> np.ndarray:
+        """Each whole text's proportions: those of its paragraphs, weighted by their lengths."""
+        if self.sources is None or not len(self):
+            return proportions
+        # The tiny weight gives a text with no known word the prior's proportions.
+        weights = sparse.csr_matrix((self.lengths + 1e-9, (self.sources, np.arange(len(self)))))
+        return (normalize(weights, "l1") @ proportions).astype(np.float32)
+
+
+def _starts_with_numbers(X: Any) -> bool:
+    first = X[0] if isinstance(X, list) and X else None
+    return isinstance(first, list) and bool(first) and isinstance(first[0], numbers.Number)

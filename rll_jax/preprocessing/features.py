@@ -1,0 +1,234 @@
+"""Turns a table into the float matrix that a classifier takes."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from rll_jax import notes
+from rll_jax.errors import InputError, quoted
+from rll_jax.io import names
+from rll_jax.io.decimal_marks import Convention
+from rll_jax.preprocessing import columns as column_kinds
+from rll_jax.preprocessing.columns import Amounts, Categories, Column
+
+MAX_MATRIX_BYTES = 16 << 30
+
+Features: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_matrix
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureEncoder:
+    """Keeps numbers unscaled, gives each category a feature, and fills and flags empty cells.
+
+    >>> table = pd.DataFrame({"age": [30, None, 50], "city": ["Oslo", "Rome", "Oslo"]})
+    >>> encoder = FeatureEncoder.fit(table)
+    >>> encoder.feature_names
+    ('age', 'city=Oslo', 'city=Rome', 'age is empty')
+    >>> encoder.transform(table).tolist()
+    [[30.0, 1.0, 0.0, 0.0], [40.0, 0.0, 1.0, 1.0], [50.0, 1.0, 0.0, 0.0]]
+
+    Attributes:
+        columns: The names of all the training columns, in order, those left out included.
+        used: The columns that give features.
+        decimal: How the training file wrote its numbers.
+    """
+
+    columns: tuple[str, ...]
+    used: tuple[Column, ...]
+    decimal: Convention
+
+    @classmethod
+    def fit(cls, table: Features, *, flag_empty: bool = True) -> Self:
+        """Learns what each column holds from training rows, and warns of any that is left out.
+
+        Args:
+            table: A data frame, or a matrix [N, F], which keeps all its columns.
+            flag_empty: Whether a column of numbers with empty cells gains a feature for them.
+
+        Raises:
+            InputError: A column of numbers holds a word or an infinity, or no column is usable.
+        """
+        known = _names(table)
+        if sparse.issparse(table):
+            used: list[Column] = [Amounts(name, 0.0) for name in known]
+        elif _is_matrix(table):
+            used = list(map(_fit_numbers, known, _checked_matrix(table, known).T))
+        else:
+            used = _fit_frame(_as_frame(table))
+        if not flag_empty:
+            used = [
+                dataclasses.replace(x, flags_empty=False) if isinstance(x, Amounts) else x
+                for x in used
+            ]
+        return cls(known, tuple(used), Convention(*getattr(table, "attrs", {}).get("decimal", ())))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The name of each feature. The flags of empty cells come last."""
+        flags = (f"{column.name} is empty" for column in self.used if column.flags_empty)
+        return (*(name for column in self.used for name in column.feature_names), *flags)
+
+    @functools.cached_property
+    def numeric(self) -> np.ndarray:
+        """[F], False for the features that are only ever 0 or 1."""
+        own = [isinstance(x, Amounts) for x in self.used for _ in x.feature_names]
+        return np.array(own + [False for column in self.used if column.flags_empty])
+
+    def transform(self, table: Features) -> np.ndarray | sparse.csr_matrix:
+        """Encodes rows, and notes filled cells and unknown categories, which are all zeros.
+
+        Args:
+            table: A data frame with the training columns in any order and case, and any others; or
+                a matrix with the training columns in order.
+
+        Returns:
+            float32 [N, F], which is sparse if a sparse `table` needs no change.
+
+        Raises:
+            InputError: A column is missing, or a column of numbers holds a word or an infinity.
+        """
+        if (sparse.issparse(table) or _is_matrix(table)) and self._takes_plain_numbers:
+            self._check_width(table)
+            return table if sparse.issparse(table) else self._transform_matrix(table)
+        shape = table.shape[0], len(self.numeric)
+        if 4 * math.prod(shape) > MAX_MATRIX_BYTES:
+            raise InputError(
+                f"{_source(table)} gives {shape[0]:,} rows of {shape[1]:,} features, over the "
+                f"limit of {MAX_MATRIX_BYTES >> 30} GiB. Use fewer rows or text columns."
+            )
+        frame = self._aligned(_as_frame(table))
+        matrix = np.zeros(shape, np.float32)
+        start, flag, filled = 0, shape[1] - sum(x.flags_empty for x in self.used), []
+        for column in self.used:
+            stop = start + len(column.feature_names)
+            empty = column.encode(frame[column.name], matrix[:, start:stop])
+            if column.flags_empty:
+                matrix[:, flag] = empty
+            start, flag = stop, flag + column.flags_empty
+            filled.append(empty.sum())
+        self._note_filled(filled)
+        return matrix
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns the encoder as plain values, for `from_json`."""
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Rebuilds an encoder from the result of `to_json`."""
+
+        def column(fields: Mapping[str, Any]) -> Column:
+            values: Any = {k: tuple(x) if isinstance(x, list) else x for k, x in fields.items()}
+            return Categories(**values) if "categories" in fields else Amounts(**values)
+
+        used = tuple(map(column, saved["used"]))
+        return cls(tuple(saved["columns"]), used, Convention(*saved["decimal"]))
+
+    @functools.cached_property
+    def _takes_plain_numbers(self) -> bool:
+        plain = [x for x in self.used if isinstance(x, Amounts) and x.kind == "number"]
+        return len(plain) == len(self.columns) == len(self.numeric)
+
+    def _transform_matrix(self, array: np.ndarray) -> np.ndarray:
+        """Spares a matrix with no gaps the copy, and a wide one the work on each column."""
+        matrix = _checked_matrix(array, self.columns)
+        if not (empty := np.isnan(matrix)).any():
+            return matrix
+        self._note_filled(empty.sum(axis=0))
+        return np.where(empty, np.array([x.fill for x in self.used], np.float32), matrix)
+
+    def _note_filled(self, counts: Sequence[int] | np.ndarray) -> None:
+        filled = [f"{n:,} in {x.name!r}" for x, n in zip(self.used, counts, strict=True) if n]
+        if filled:
+            more = f", and others in {len(filled) - 12} columns" if len(filled) > 12 else ""
+            flags = any(column.flags_empty for column in self.used)
+            notes.add(
+                f"Empty cells were given the training rows' usual value: {', '.join(filled[:12])}"
+                f"{more}." + flags * " Where training had any, being empty is a feature too."
+            )
+
+    def _check_width(self, frame: Features) -> None:
+        if frame.shape[1] != len(self.columns):
+            raise InputError(
+                f"{_source(frame)} has {frame.shape[1]} columns, but the model was trained on "
+                f"{len(self.columns)}: {quoted(self.columns)}."
+            )
+
+    def _aligned(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Returns the columns in use under their training names."""
+        given = list(frame.columns)
+        wanted = [column.name for column in self.used]
+        present = set(given)
+        found = [name if name in present else names.find(name, given) for name in wanted]
+        if None not in found:
+            return frame[found].set_axis(wanted, axis="columns")
+        if names.are_positional(given) or names.are_positional(self.columns):
+            self._check_width(frame)
+            return frame.set_axis(self.columns, axis="columns")
+        absent = [name for name, match in zip(wanted, found, strict=True) if match is None]
+        raise InputError(
+            f"{_source(frame)} lacks {quoted(absent)}, which the model was trained on. "
+            f"Its columns are {quoted(given, 30)}."
+        )
+
+
+def _fit_frame(frame: pd.DataFrame) -> list[Column]:
+    used: list[Column] = []
+    left_out: dict[str, list[str]] = {}
+    for name, cells in frame.items():
+        fitted = column_kinds.fit(cells, is_alone=frame.shape[1] == 1)
+        if isinstance(fitted, str):
+            left_out.setdefault(fitted, []).append(name)
+        else:
+            used.append(fitted)
+    reasons = [f"Left out as {why}: {quoted(found)}." for why, found in left_out.items()]
+    if not used:
+        raise InputError(f"{_source(frame)} has no column to learn from. {' '.join(reasons)}")
+    notes.warn(*reasons)
+    return used
+
+
+def _fit_numbers(name: str, values: np.ndarray) -> Amounts:
+    known = values[~np.isnan(values)].astype(float)
+    fill = float(np.median(known)) if len(known) else 0.0
+    return Amounts(name, fill, flags_empty=0 < len(known) < len(values))
+
+
+def _source(frame: Features) -> str:
+    return getattr(frame, "attrs", {}).get("source", "The table")
+
+
+def _is_matrix(table: Features) -> bool:
+    return isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+
+
+def _names(table: Features) -> tuple[str, ...]:
+    positions = range(table.shape[1])
+    if not isinstance(table, pd.DataFrame) or list(table.columns) == list(positions):
+        return tuple(map(names.positional, positions))
+    return tuple(map(str, table.columns))
+
+
+def _as_frame(table: Features) -> pd.DataFrame:
+    table = table.toarray() if isinstance(table, sparse.csr_matrix) else table
+    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
+    frame = frame.set_axis(list(_names(table)), axis="columns")
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()]
+        raise InputError(f"More than one column is named {repeated[0]!r}. Rename them.")
+    return frame
+
+
+def _checked_matrix(array: np.ndarray, known: Sequence[str]) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        matrix = np.asarray(array, np.float32)
+    if np.isinf(matrix).any():
+        row, column = np.argwhere(np.isinf(matrix))[0]
+        raise column_kinds.too_large(f"Row {row}", known[column], array[row, column])
+    return matrix

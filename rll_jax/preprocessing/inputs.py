@@ -1,0 +1,174 @@
+"""A classifier's view of `X` and `y`: checked, and encoded alike in training and prediction."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from rll_jax import notes
+from rll_jax.errors import InputError, quoted
+from rll_jax.io import cells, labels, pictures
+from rll_jax.preprocessing.features import FeatureEncoder, Features
+
+
+@dataclasses.dataclass(frozen=True)
+class InputEncoder:
+    """What a classifier takes: a table's columns, or images of one shape."""
+
+    table: FeatureEncoder | None
+    image_shape: tuple[int, ...] | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One encoded example's shape."""
+        return self.image_shape or (len(self.table.numeric if self.table else ()),)
+
+    def encode(self, X: Any) -> "Encoded":
+        """Checks and encodes examples, unless this encoder has already done so."""
+        if isinstance(X, Encoded) and X.encoder is self:
+            return X
+        return self._encode(_checked(X))
+
+    def _encode(self, checked: Features) -> "Encoded":
+        if self.table is None or checked.ndim != 2:
+            if checked.shape[1:] != self.image_shape:
+                trained = f"images of shape {self.image_shape}" if self.image_shape else "a table"
+                raise InputError(f"X has shape {checked.shape}, but the model takes {trained}.")
+            return Encoded(self, checked)
+        width = len(self.table.columns)
+        if not isinstance(checked, pd.DataFrame) and checked.shape[1] != width:
+            raise InputError(
+                f"X has {checked.shape[1]} features, but Classifier is expecting {width} features "
+                "as input."
+            )
+        return Encoded(self, self.table.transform(checked))
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values for `from_json`."""
+        return {"table": self.table and self.table.to_json(), "image_shape": self.image_shape}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Undoes `to_json`."""
+        if saved["table"] is None:
+            return cls(None, tuple(saved["image_shape"]))
+        return cls(FeatureEncoder.from_json(saved["table"]), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoded:
+    """Examples that a classifier takes as `X` without more work, so that several can share them.
+
+    Attributes:
+        encoder: What encoded them.
+        values: [N, F] float32 features or [N, H, W, C] images, both still unscaled.
+        notes: What fitting the encoder to them filled in or left out.
+    """
+
+    encoder: InputEncoder
+    values: np.ndarray | sparse.csr_matrix
+    notes: tuple[str, ...] = ()
+
+
+def fit_encode(X: Any, *, flag_empty: bool = True) -> Encoded:
+    """Fits an encoder to training examples, and encodes them. See `FeatureEncoder.fit`."""
+    if isinstance(X, Encoded):
+        return X
+    checked = _checked(X)
+    if checked.ndim != 2:
+        return Encoded(InputEncoder(None, checked.shape[1:]), checked)
+    with notes.collect() as found:
+        table = FeatureEncoder.fit(checked, flag_empty=flag_empty)
+        values = table.transform(checked)
+    return Encoded(InputEncoder(table, None), values, tuple(found))
+
+
+def as_labels(y: Any) -> np.ndarray:
+    """Returns labels as an array of their own type, even from an object or nullable column."""
+    if y is None:
+        raise InputError("Classifier requires y to be passed, but the target y is None.")
+    frame = cells.as_frame(y)
+    y = frame.iloc[:, 0] if frame is not None and frame.shape[1] == 1 else y
+    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
+        y = np.asarray(y, object)
+    values = column_or_1d(y, warn=True)
+    kinds = "integer", "boolean", "floating", "mixed-integer-float"
+    if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) in kinds:
+        return np.array(values.tolist())
+    return values
+
+
+def complete_labels(y: Any, rows: int) -> np.ndarray:
+    """`as_labels`, which raises InputError unless every row has one."""
+    values = as_labels(y)
+    if len(values) != rows:
+        raise InputError(f"X has {rows:,} rows but y has {len(values):,} labels.")
+    empty = pd.isna(values)
+    if values.dtype.kind in "OU":
+        # NumPy spells a NaN among strings "nan", so look at what was passed as well.
+        empty = pd.isna(np.asarray(y, object).ravel())
+        empty[~empty] = [str(label).strip() == "" for label in values[~empty]]
+    if empty.any():
+        raise InputError(
+            f"y is empty or NaN in {empty.sum():,} rows, first in row {empty.argmax()}. "
+            "Leave those rows out."
+        )
+    return values
+
+
+def encode_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the sorted classes and each row's index among them.
+
+    Raises:
+        InputError: The labels are too few, empty, continuous or of types that cannot be sorted.
+    """
+    values = complete_labels(y, rows)
+    _check_label_type(values)
+    classes, indices = np.unique(values, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(
+            f"The labels hold one class, {classes.tolist()[0]!r}; a classifier needs two or more."
+        )
+    if len(classes) > labels.MAX_CLASSES:
+        raise InputError(
+            f"y has {len(classes):,} classes, over the limit of {labels.MAX_CLASSES:,}."
+        )
+    if labels.look_measured(classes.tolist()):
+        notes.warn(
+            f"The labels look like a continuous number: each of their {len(classes):,} values, "
+            f"such as {quoted(classes[:3])}, became a class. That is a task for regression; to "
+            "classify, put them into a few bins first."
+        )
+    return classes, indices.astype(np.int32)
+
+
+def _check_label_type(values: np.ndarray) -> None:
+    if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
+        raise InputError(
+            "Unknown label type: y is a continuous number, not classes. That is a task for "
+            "regression; to classify, put it into a few bins first."
+        )
+    if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
+        kinds = sorted({type(label).__name__ for label in values})
+        raise InputError(
+            f"Unknown label type: y holds {' and '.join(kinds)}. Make the labels all text, all "
+            "whole numbers or all truth values."
+        )
+
+
+def _checked(X: Any) -> Features:
+    """Returns a data frame, a matrix of numbers with NaN for gaps, or [N, H, W, C] images."""
+    if (frame := cells.as_frame(X)) is not None:
+        if frame.empty:
+            raise InputError(
+                f"X has shape {frame.shape}, and needs at least one row and one column."
+            )
+        return frame
+    if sparse.issparse(X):
+        return sparse.csr_matrix(check_array(X.tocsr(), "csr", dtype=np.float32, input_name="X"))
+    array = check_array(X, allow_nd=True, ensure_all_finite="allow-nan", input_name="X")
+    return array if array.ndim == 2 else pictures.as_images(array, name="X")

@@ -1,0 +1,90 @@
+"""Reads a column of dates or durations as seconds, and makes features of dates."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from rll_jax.io import dates, numbers
+
+DAY = 86_400
+# The seconds that each cycle of a date takes.
+CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+
+_ZONE = r"(?:Z| ?[-+][\d:]{2,5}| [a-z]{3,4})?"
+_CLOCK = rf"(?i)(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([ap]m))?{_ZONE}$"
+_DURATION = re.compile(r"(-?\d+ days?,? ?)?\+?(\d+:\d\d(:\d\d(\.\d+)?)?)?|-?P[\d.TDHMS]+")
+# 1927 to 2064, as a spreadsheet counts days, and its count for 1 January 1970.
+_DAY_NUMBERS = (10_000, 60_000)
+_DAY_NUMBER_OF_1970 = 25_569
+
+
+def typed_seconds(cells: pd.Series) -> np.ndarray | None:
+    """Returns the seconds of a column whose type is that of dates or durations, else None."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.start_time
+    if cells.dtype.kind == "M":
+        local = pd.DatetimeIndex(cells).tz_localize(None).to_numpy("datetime64[us]")
+        return (local - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return pd.TimedeltaIndex(cells).total_seconds().to_numpy() if cells.dtype.kind == "m" else None
+
+
+def are_day_numbers(values: np.ndarray) -> bool:
+    """Whether numbers could be dates that lost their format when a spreadsheet saved them."""
+    return not ((values < _DAY_NUMBERS[0]) | (values > _DAY_NUMBERS[1])).any()
+
+
+def day_number_seconds(values: np.ndarray) -> np.ndarray:
+    """Turns a spreadsheet's day numbers into seconds since 1970."""
+    return np.rint((values - _DAY_NUMBER_OF_1970) * DAY)
+
+
+def date_seconds(
+    text: pd.Series, name: str, trained_day_first: bool | None = None
+) -> tuple[np.ndarray, bool | None]:
+    """Reads written dates as seconds since 1970, local time, and tells if the day came first.
+
+    Raises:
+        InputError: A cell is not a date, or the order of day and month is not settled.
+    """
+    text = text.mask(text.str.lower().isin(numbers.MISSING), "")
+    days = text.str.replace(_CLOCK, "", regex=True)
+    found = dates.parse_dates(days, trained_day_first=trained_day_first, name=name, rows=text.index)
+    seconds = (found.days - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if (days != text).any():
+        clock = text.str.extract(_CLOCK)
+        hours, minutes, rest = clock.iloc[:, :3].astype("Float64").fillna(0).to_numpy(float).T
+        half = clock[3].fillna("").str.lower().to_numpy(str)
+        hours = np.where(half == "", hours, hours % 12 + 12 * (half == "pm"))
+        seconds += 3600 * hours + 60 * minutes + rest
+    return seconds, found.day_first
+
+
+def duration_seconds(text: pd.Series) -> numbers.Reading:
+    """Reads "2 days 03:00:00", "1:30:00" or "PT5M" as seconds. So too a time of day."""
+    codes, distinct = pd.factorize(text)
+    missing = np.asarray(distinct.str.lower().isin(numbers.MISSING_NUMBER))
+    whole = [
+        re.sub(r"^(\d+:\d\d)$", r"\1:00", x) if _DURATION.fullmatch(x) else "" for x in distinct
+    ]
+    values = pd.to_timedelta(whole, errors="coerce").total_seconds().to_numpy()
+    return numbers.Reading(values[codes], (np.isnan(values) & ~missing)[codes])
+
+
+def varying_cycles(seconds: np.ndarray) -> tuple[str, ...]:
+    """The cycles that say something of known dates: monthly figures have no day of the week."""
+    days, clock = np.divmod(seconds, DAY)
+    calendar = pd.DatetimeIndex(np.unique(days).astype("datetime64[D]"))
+    varies = {
+        "year": calendar.month.nunique() > 1,
+        "week": calendar.day.nunique() > 4 and calendar.dayofweek.nunique() > 1,
+        "day": np.ptp(clock) > 0,
+    }
+    return tuple(name for name in CYCLES if varies[name])
+
+
+def date_features(seconds: np.ndarray, cycles: tuple[str, ...]) -> np.ndarray:
+    """Returns [N, 1 + 2 x cycles]: days since 2000, then each cycle's place on a circle."""
+    angles = [2 * np.pi * (seconds % CYCLES[name]) / CYCLES[name] for name in cycles]
+    waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
+    return np.column_stack([seconds / DAY - 10_957, *waves])

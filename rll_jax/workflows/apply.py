@@ -1,0 +1,156 @@
+"""From a saved model and new data to a table with one row for each input."""
+
+import pathlib
+import sys
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from rll_jax import atomic, notes
+from rll_jax.datasets import sources
+from rll_jax.errors import InputError
+from rll_jax.estimators.classifier.estimator import Classifier
+from rll_jax.estimators.images.estimator import ImageModel
+from rll_jax.estimators.loading import load
+from rll_jax.estimators.topics import reading
+from rll_jax.estimators.topics.estimator import TopicModel
+from rll_jax.io.tables import read_table
+from rll_jax.reports import spreadsheet
+from rll_jax.reports.images import image_columns
+from rll_jax.workflows import runs, topic_report
+
+
+def run(
+    *,
+    model_dir: str | None = None,
+    data: str | None = None,
+    output: str = "predictions.csv",
+    label_column: str | None = None,
+    text_column: str | None = None,
+    time_column: str | None = None,
+    day_first: bool | None = None,
+    vocabulary_file: str | None = None,
+    importance_samples: int = 100,
+    data_dir: str | None = None,
+    **options: Any,
+) -> None:
+    """Applies a saved model, and writes one CSV row for each input row.
+
+    Args:
+        model_dir: A saved model, such as the model/ folder of a run.
+        data: The new data, in any form that the model could be trained on. Labels are not needed.
+        output: The CSV file, link or pipe to write.
+        label_column: In a table with no header, the position of a label column to pass over.
+        text_column: For a topic model, a table's column of texts; by default that with most text.
+        time_column: For a dynamic topic model, the column of dates.
+        day_first: Whether a date such as 03/04/2019 is in April; by default the dates settle
+            it, else those of training.
+        vocabulary_file: The words of a file of counts; by default the one beside it.
+        importance_samples: For an image model, the draws behind each log-likelihood.
+        data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
+        **options: Arguments of `read_table`.
+    """
+    runs.check_options(options, read_table)
+    if model_dir is None or data is None:
+        raise InputError("Give a saved model as `model_dir`, and the new data as `data`.")
+    target = atomic.local_path(output)
+    _check_output(target, model_dir, data, vocabulary_file)
+    model = load(model_dir)
+    for_topics = {
+        "text_column": text_column,
+        "time_column": time_column,
+        "vocabulary_file": vocabulary_file,
+    }
+    with runs.console():
+        if isinstance(model, TopicModel):
+            notes.unused("the model finds topics", label_column=label_column)
+            columns = _find_topics(
+                model, data, day_first, data_dir=data_dir, **for_topics, **options
+            )
+        else:
+            notes.unused("the model does not read texts", **for_topics, day_first=day_first)
+            if isinstance(model, Classifier):
+                columns = _classify(
+                    model, data, label_column=label_column, data_dir=data_dir, **options
+                )
+            else:
+                columns = _score_images(model, data, importance_samples, data_dir)
+    done = f"Wrote {len(columns['id']):,} rows to {output}"
+    if _is_stream(target):
+        spreadsheet.write_csv(target, columns)
+        print(done, file=sys.stderr)  # The stream may be the standard output.
+    else:
+        with atomic.replacing(target) as temporary:
+            spreadsheet.write_csv(temporary, columns)
+        runs.say(done)
+
+
+def _is_stream(path: pathlib.Path) -> bool:
+    is_descriptor = path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return is_descriptor or (path.exists() and not path.is_file())
+
+
+def _check_output(target: pathlib.Path, model_dir: str, *inputs: str | None) -> None:
+    if target.is_dir():
+        raise InputError(f"{target} is a folder, and `output` must be a file.")
+    if pathlib.Path(model_dir).resolve() in target.resolve().parents:
+        raise InputError(f"{target} is in the model's folder. Give `output` a place outside it.")
+    for path in (pathlib.Path(name).expanduser() for name in inputs if name and target.is_file()):
+        if path.exists() and target.samefile(path):
+            raise InputError(f"{target}: `output` must be another file, and not the input itself.")
+        # An earlier table of results in a folder of inputs is never read, and may be replaced.
+        if path.resolve() in target.resolve().parents and target.suffix.lower() != ".csv":
+            raise InputError(f"{target} is one of the inputs. Give `output` another name.")
+
+
+def _classify(model: Classifier, data: str, **where: Any) -> dict[str, Any]:
+    encoder, table = model.preprocessor_, model.preprocessor_.table
+    new = sources.read_inputs(
+        data,
+        columns=table.columns if table else None,
+        image_shape=encoder.image_shape,
+        trained_decimal=table.decimal if table else None,
+        **where,
+    )
+    probabilities = np.empty((len(model.classes_), len(new.ids)), np.float32)
+    best: list[int] = []
+    for logits in model.network_.logit_batches(encoder.encode(new.inputs).values):
+        probabilities[:, len(best) : len(best) + len(logits)] = special.softmax(logits, axis=1).T
+        best += logits.argmax(axis=1).tolist()
+    by_class = zip(model.classes_, probabilities, strict=True)
+    return {
+        "id": new.ids,
+        "prediction": model.classes_[best],
+        **{f"probability_{name}": column for name, column in by_class},
+    }
+
+
+def _find_topics(
+    model: TopicModel, data: str, day_first: bool | None, **where: Any
+) -> dict[str, Any]:
+    options = model.get_params() | ({} if day_first is None else {"day_first": day_first})
+    order = model.calendar_.day_first if model.calendar_ else None
+    if model.calendar_ is None:
+        notes.unused("the model is static", time_column=where["time_column"], day_first=day_first)
+    parts = []
+    for corpus in filter(None, sources.read_corpus(data, **where)):
+        documents = reading.documents(corpus, None, options, order, name=str(data))
+        documents = documents.counted(model.preprocessor_)
+        parts.append(topic_report.text_columns(documents, model.transform(documents)))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if empty := columns["empty"].sum():
+        notes.add(f"{empty:,} documents have no known word, and got the prior's proportions.")
+    return columns
+
+
+def _score_images(
+    model: ImageModel, data: str, samples: int, data_dir: str | None
+) -> dict[str, Any]:
+    new = sources.read_inputs(data, columns=None, image_shape=model.image_shape_, data_dir=data_dir)
+    return image_columns(
+        new.ids,
+        model.score_samples(new.inputs, importance_samples=samples),
+        model.transform(new.inputs),
+        model.component_weights(new.inputs),
+    )

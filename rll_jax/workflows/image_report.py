@@ -1,0 +1,43 @@
+"""Scores an image model, and assembles its report."""
+
+import numpy as np
+
+from rll_jax.estimators.images.estimator import ImageModel
+from rll_jax.evaluation import collapse, importance
+from rll_jax.io.examples import Examples
+from rll_jax.reports import images as image_page
+from rll_jax.workflows.results import Context, Report
+
+
+def make(model: ImageModel, test: Examples, context: Context, *, samples: int, seed: int) -> Report:
+    """Reports on some images, scored with so many importance samples; `seed` draws new pictures."""
+    images, shape = np.asarray(test.inputs), model.image_shape_
+    scores = model.score_samples(images, importance_samples=samples)
+    codes, nats = model.transform(images), float(scores.mean())
+    is_density = model.settings_["likelihood"] == "gaussian"
+    metrics = {
+        "log_likelihood": nats,
+        "standard_error": float(scores.std(ddof=1) / len(scores) ** 0.5)
+        if scores[1:].size
+        else None,
+        "bits_per_dimension": None if is_density else importance.bits_per_dimension(nats, shape),
+        "importance_samples": samples,
+        "test_images": len(images),
+        "active_units": collapse.active_units(codes),
+        "parameters": model.num_parameters_,
+    }
+    results = image_page.Results(
+        model=model.model,
+        metrics=metrics,
+        images=images,
+        ids=test.ids,
+        scores=scores,
+        codes=codes,
+        weights=model.component_weights(images),
+        samples=model.sample(48, random_state=seed, mean=True),
+        reconstructions=model.reconstruct(images[:12]),
+        **(model.decompose(images[:6])._asdict() if model.model == "lima" else {}),
+        history=model.history_,
+        **context.about("Image model report"),
+    )
+    return Report(image_page.build(results), metrics, context.settings)

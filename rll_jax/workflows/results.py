@@ -1,0 +1,89 @@
+"""A report with its scores, and the files that it leaves in a folder."""
+
+import dataclasses
+import html
+import json
+import os
+import pathlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from rll_jax import notes
+from rll_jax.reports.page import Page
+
+FILES = ("report.html", "metrics.json", "settings.flags")
+
+
+class Report:
+    """A model's scores, page and tables. As the last line of a notebook's cell, it shows itself.
+
+    Attributes:
+        metrics: What metrics.json holds.
+    """
+
+    def __init__(self, page: Page, metrics: dict[str, Any], settings: Mapping[str, Any]) -> None:
+        self.metrics, self._page, self._settings = metrics, page, settings
+
+    def save(self, folder: str | os.PathLike[str]) -> pathlib.Path:
+        """Writes report.html, its CSV tables, metrics.json and settings.flags.
+
+        Returns:
+            The path of the page.
+
+        Raises:
+            InputError: If that would replace a file that no report wrote.
+        """
+        flags = (_flag(name, x) for name, x in self._settings.items() if x is not None)
+        texts = {
+            "settings.flags": "\n".join(flags) + "\n",
+            "metrics.json": json.dumps(self.metrics, indent=2) + "\n",
+        }
+        return self._page.save(folder, texts)
+
+    def __repr__(self) -> str:
+        scores = (f"{k}={x:.4g}" for k, x in self.metrics.items() if isinstance(x, int | float))
+        return f"Report({', '.join(scores)})"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and scripts apart from the notebook's.
+        return (
+            '<iframe title="Report" sandbox="allow-scripts" style="width: 100%; height: 700px; '
+            f'border: 0" srcdoc="{html.escape(self._page.html(framed=True))}"></iframe>'
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """What a report says of its run beside the model.
+
+    Attributes:
+        name: What the data is called, if anything.
+        notes: All the run's notes. The list may still grow while the report is made.
+        test_source: A sentence on where the scored examples came from.
+        settings: All that would repeat the run.
+        unused: Those of them that had no effect, which the page leaves out.
+    """
+
+    name: str
+    notes: Sequence[str]
+    test_source: str
+    settings: Mapping[str, Any]
+    unused: Collection[str]
+
+    def about(self, title: str) -> dict[str, Any]:
+        """Returns the fields of `page.About`."""
+        spell, shown = notes.spelling.get(), self.settings.items()
+        return {
+            "title": f"{title}: {pathlib.Path(self.name).name}" if self.name else title,
+            "doubts": [spell(note) for note in self.notes if isinstance(note, notes.Doubt)],
+            "notes": [spell(note) for note in self.notes if not isinstance(note, notes.Doubt)],
+            "test_source": spell(self.test_source),
+            "settings": {k: x for k, x in shown if x is not None and k not in self.unused},
+        }
+
+
+def _flag(name: str, value: Any) -> str:
+    """A line that absl's flag file reads back."""
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no{name}"
+    return f"--{name}={','.join(map(str, value)) if isinstance(value, tuple | list) else value}"

@@ -1,0 +1,138 @@
+"""Scores a topic model, and assembles its report. All documents here are counted in its words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rll_jax import notes
+from rll_jax.estimators.topics.estimator import TopicModel
+from rll_jax.evaluation import coherence
+from rll_jax.preprocessing.documents import Documents
+from rll_jax.reports import topic_results, topics
+from rll_jax.workflows.results import Context, Report
+
+# Scores settle long before a large corpus is used up.
+_SCORED_DOCUMENTS = 10_000
+_REFERENCE_DOCUMENTS = 50_000
+
+
+def make(
+    model: TopicModel,
+    context: Context,
+    *,
+    shown: Documents,
+    reference: Documents,
+    test: Documents,
+    track_words: Sequence[str] = (),
+    comparison: Sequence[Mapping[str, float]] = (),
+    group_name: str = "group",
+) -> Report:
+    """Reports on a fitted model.
+
+    Args:
+        model: The model.
+        context: What else the page says.
+        shown: The documents whose topics are listed.
+        reference: Those in which coherence is measured.
+        test: Those on which the perplexities are.
+        track_words: Words to follow along time, and to list the nearest words of.
+        comparison: The validation scores of each number of topics that was tried.
+        group_name: What the documents' groups are.
+    """
+    proportions = np.asarray(model.transform(shown))
+    quality, npmi = topic_scores(model, reference)
+    scores = held_out_scores(model, test) | quality
+    embedded = hasattr(model, "word_embeddings_")
+    if track_words and not embedded:
+        notes.unused("the model has neither periods nor embeddings", track_words=track_words)
+    known = [word for word in track_words if model.preprocessor_.find(word) is not None]
+    notes.add(*(f"{word!r} is not in the vocabulary." for word in track_words if word not in known))
+    results = topic_results.Results(
+        topic_word=model.topic_word_,
+        vocabulary=model.vocabulary_,
+        proportions=proportions,
+        lengths=shown.lengths,
+        ids=shown.ids,
+        texts=shown.texts and [_excerpt(text) for text in shown.texts],
+        scores=scores,
+        scored_on=f"{len(test.sample(_SCORED_DOCUMENTS)):,} test documents" if len(test) else "",
+        coherence=npmi,
+        topic_neighbours=[_neighbours(model, k) for k in range(len(npmi) * embedded)],
+        word_neighbours={word: _neighbours(model, word) for word in known if embedded},
+        comparison=comparison,
+        groups=shown.groups,
+        group_name=group_name,
+        timeline=_timeline(model, shown, track_words),
+        text_topics=None if shown.sources is None else text_columns(shown, proportions),
+        history=model.history_,
+        **context.about("Topic report"),
+    )
+    metrics: dict[str, Any] = {"num_topics": len(npmi), **scores}
+    metrics |= {"comparison": comparison} if comparison else {}
+    return Report(topics.build(results), metrics, context.settings)
+
+
+def held_out_scores(model: TopicModel, documents: Documents) -> dict[str, float]:
+    """`model.evaluate` on a bounded sample; nothing if no document has two known words."""
+    sample = documents.sample(_SCORED_DOCUMENTS)
+    if sample.lengths.max(initial=0) < 2:
+        return {}
+    with notes.collect(pass_on=False):  # About the dates of a mere sample.
+        return model.evaluate(sample)
+
+
+def topic_scores(model: TopicModel, documents: Documents) -> tuple[dict[str, float], np.ndarray]:
+    """Coherence and diversity of the topics, averaged over any periods, and each topic's NPMI."""
+    topic_word = model.topic_word_.mean(0) if model.periods_ else model.topic_word_
+    reference = documents.sample(_REFERENCE_DOCUMENTS)
+    npmi = coherence.npmi(topic_word, reference.counts)
+    scores = {"npmi": float(npmi.mean()), "diversity": coherence.diversity(topic_word)}
+    scores["quality"] = scores["npmi"] * scores["diversity"]
+    if texts := reference.sample(_SCORED_DOCUMENTS).texts:
+        windowed = coherence.windowed_npmi(topic_word, model.preprocessor_.encode(texts))
+        scores["windowed_npmi"] = float(windowed.mean())
+    return scores, npmi
+
+
+def text_columns(documents: Documents, proportions: np.ndarray) -> dict[str, Any]:
+    """One row for each whole text, even if it was cut: its id, if it is empty, its proportions."""
+    ids, lengths = documents.ids or range(len(documents)), documents.lengths
+    if documents.sources is not None:
+        _, first = np.unique(documents.sources, return_index=True)
+        ids = [str(ids[row]).rpartition("#")[0] for row in first]
+        lengths = np.bincount(documents.sources, lengths)
+    columns = topic_results.topic_columns(documents.by_text(proportions))
+    return {"id": list(ids), "empty": lengths == 0, **columns}
+
+
+def word_bands(model: TopicModel) -> topic_results.WordBands:
+    """`model.word_trends`' bands, by word number."""
+    return lambda topic, words: model.word_trends(topic, [model.vocabulary_[i] for i in words])[1:]
+
+
+def _timeline(
+    model: TopicModel, documents: Documents, tracked: Sequence[str]
+) -> topic_results.Timeline | None:
+    if model.calendar_ is None or documents.dates is None:
+        return None
+    return topic_results.Timeline(
+        periods=model.calendar_.labels,
+        document_periods=model.calendar_.index(documents.dates.days),
+        word_bands=word_bands(model),
+        band_label="90% credible intervals, with the word embeddings taken as known",
+        track_words=tracked,
+    )
+
+
+def _excerpt(document: Any) -> str:
+    """A text itself, or a list of tokens as one."""
+    return (
+        document
+        if isinstance(document, str)
+        else " ".join(document if np.iterable(document) else ())
+    )
+
+
+def _neighbours(model: TopicModel, to: str | int) -> list[str]:
+    return [word for word, _ in model.nearest_words(to)]
