@@ -8,7 +8,7 @@ from . import cli
 
 def main() -> None:
     """The entry point."""
-    cli.launch(run, read_table, skip=("expect",))
+    cli.launch(run, read_table, skip=("expect", "as_written"))
 
 
 if __name__ == "__main__":

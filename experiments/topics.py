@@ -9,7 +9,9 @@ from . import cli
 
 def main() -> None:
     """The entry point."""
-    cli.launch(run, TopicModel, read_table, skip=("random_state", "expect"), distributed=True)
+    cli.launch(
+        run, TopicModel, read_table, skip=("random_state", "expect", "as_written"), distributed=True
+    )
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ def read_labelled(
         if splits is None:
             notes.unused("a table has no pictures", image_size=image_size)
             expect = [] if label_column is None else [str(label_column)]
-            table = tables.read_table(source, expect=expect, **table_options)
+            label = [-1 if label_column is None else label_column]
+            table = tables.read_table(source, expect=expect, as_written=label, **table_options)
             train, test = examples.from_training_table(table, label_column), None
         else:
             notes.unused(f"{source} is not a table", **table_options)
@@ -89,7 +90,10 @@ def read_test(
             raise InputError(f"{source} is a table, but the training data is images.")
         else:
             expect = examples.training_columns(like)
-            table = tables.read_table(source, expect=expect, **table_options)
+            label = [
+                x for x in (like.label_column, like.label_position, label_column) if x is not None
+            ]
+            table = tables.read_table(source, expect=expect, as_written=label, **table_options)
             test = examples.from_test_table(table, like, label_column)
     return _with_notes(test, found)
 
@@ -131,7 +135,7 @@ def read_inputs(
         elif columns is None:
             raise InputError(f"{source} is a table, but the model takes images.")
         else:
-            table = tables.read_table(source, expect=columns, **table_options)
+            table = tables.read_table(source, expect=columns, as_written=(), **table_options)
             new = examples.from_new_table(table, columns, label_column, trained_decimal)
     return _with_notes(new, found)
 

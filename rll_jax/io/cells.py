@@ -23,12 +23,14 @@ class Cells(NamedTuple):
         rows: Each row's line, row or record number. The index's name says which.
         header: The names as written, if there are any.
         point_by_default: Whether the format makes `1.234` a fraction if no cell settles it.
+        shown_mark: The decimal mark that columns which are already parsed had, if any.
     """
 
     columns: list[pa.ChunkedArray]
     rows: pd.Index
     header: Sequence[str] | None
     point_by_default: bool = True
+    shown_mark: str = ""
 
 
 def check_width(width: int, file: object) -> None:
@@ -63,12 +65,20 @@ def to_frame(columns: dict[str, pa.ChunkedArray]) -> pd.DataFrame:
         column = columns.pop(name)
         if pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
             column = column.cast(pa.float64(), safe=False)
-        is_float = pa.types.is_floating(column.type)
-        # Arrow's own conversion may share memory, and then is read-only.
         converted[name] = (
-            np.require(column.to_numpy(), None, "W") if is_float else to_series(column)
+            _floats(column) if column.type == pa.float64() else to_series(column).copy()
         )
     return pd.DataFrame(converted, copy=False)
+
+
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    """Returns an array that may be changed, with no copy if Arrow's memory allows that."""
+    values = column.to_numpy()
+    if values.flags.writeable or not len(values):
+        return values
+    chunk = column.combine_chunks() if column.num_chunks > 1 else column.chunk(0)
+    shared = np.frombuffer(chunk.buffers()[1], float, len(chunk), 8 * chunk.offset)
+    return np.require(shared, None, "W")
 
 
 def as_frame(table: Any) -> pd.DataFrame | None:

@@ -1,6 +1,6 @@
 """Finds a table's columns of numbers, and settles whether `1,234` is a thousand or a fraction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from rll_jax.io import cells, numbers
 _Readings = dict[str, numbers.Reading]
 
 _LONGEST_NUMBER = 64
+_SAMPLE_CELLS = 10_000
 
 
 class Convention(NamedTuple):
@@ -29,11 +30,37 @@ class Convention(NamedTuple):
     point_by_default: bool = True
 
 
+def plain_columns(
+    sample: Sequence[pa.ChunkedArray], decimal: str | None, point_by_default: bool
+) -> tuple[set[int], str]:
+    """Finds the columns that start with bare numbers, if the first rows leave the mark in no doubt.
+
+    Returns:
+        Their positions, and the decimal mark if those rows show it.
+    """
+    found: dict[str, set[int]] = {}
+    for mark in decimal or ".,":
+        readings = enumerate(numbers.read_plain(text, mark) for text in sample)
+        found[mark] = {i for i, reading in readings if reading and reading.size}
+    if decimal:
+        return found[decimal], ""
+    shown = [mark for mark in ".," if any(_has_fraction(sample[i], mark) for i in found[mark])]
+    others = (text for i, text in enumerate(sample) if i not in found["."])
+    has_commas = any(
+        pc.any(pc.match_substring_regex(x, r"^\W*[\d.]+,\d+\W*$")).as_py() for x in others
+    )
+    if shown == [","]:
+        return found[","], ","
+    if has_commas or not (shown or point_by_default):
+        return set(), ""
+    return found["."], "".join(shown)
+
+
 def parse_columns(
     columns: dict[str, pa.ChunkedArray],
     *,
     decimal: str | None,
-    point_by_default: bool,
+    own: Convention,
     trained: Convention | None,
     place: Callable[[int], str],
 ) -> Convention:
@@ -46,7 +73,7 @@ def parse_columns(
         columns: The table.
         decimal: The decimal mark. By default each column's own cells settle it, else the other
             columns do.
-        point_by_default: Whether the file's format makes `1.234` a fraction if no cell settles it.
+        own: What is known of the file's so far.
         trained: That of the file on which a model was trained.
         place: Names a row for a message.
 
@@ -56,7 +83,7 @@ def parse_columns(
     Raises:
         InputError: Nothing settles whether a mark separates thousands or decimals.
     """
-    settled: set[str] = set()
+    settled, point_by_default = set(own.mark), own.point_by_default
     unsettled: dict[str, _Readings] = {}
     for name in [name for name, column in columns.items() if cells.is_text(column.type)]:
         readings = _best_readings(columns[name], decimal, name, place)
@@ -96,7 +123,10 @@ def _best_readings(
     text: pa.ChunkedArray, decimal: str | None, name: str, place: Callable[[int], str]
 ) -> _Readings:
     """Returns the readings that find the most numbers, or none for a column of words."""
-    if np.median(pc.binary_length(text).fill_null(0).to_numpy()) > _LONGEST_NUMBER:
+    start = text[:_SAMPLE_CELLS].fill_null("")
+    if np.median(pc.binary_length(start).to_numpy()) > _LONGEST_NUMBER:
+        return {}
+    if not (_has_digit(start) or _has_digit(text.unique())):
         return {}
     for mark in decimal or ".,":
         if (plain := numbers.read_plain(text, mark)) is not None:
@@ -121,6 +151,10 @@ def _best_readings(
     if others and np.array_equal(first.values, others[0].values, equal_nan=True):
         found = {"": first}
     return found if most and numbers.is_numeric(text, first) else {}
+
+
+def _has_digit(text: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, r"\pN")).as_py())
 
 
 def _holds(text: pa.ChunkedArray, mark: str) -> bool:

@@ -77,7 +77,7 @@ def read(column: pd.Series, *, like: np.ndarray | None = None) -> tuple[np.ndarr
         return np.array(mixed, object)[codes[present]], present
     as_text = bool(words) or (like is not None and like.dtype.kind not in "iu")
     values = np.array(classes if as_text else [int(label or 0) for label in classes])
-    return values[codes[present]], present
+    return values.take(codes if present.all() else codes[present]), present
 
 
 def look_measured(classes: Sequence[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,13 +33,13 @@ class Table:
     """A file's table, which its reader narrows down in place and then turns `into_frame`.
 
     Attributes:
-        arrow: The columns, under distinct names and of the file's own types. Those of a text file
-            are still as written, since only the caller knows whether 007 is a number or a label.
+        arrow: The columns, under distinct names and of the file's own types. Text may still be
+            as written, since only the caller knows whether 007 is a number or a label.
         rows: Each row's line, row or record number. The index's name says which.
         source: What messages call the table.
         has_header: False if the columns are named by `names.positional`.
         decimal: The decimal mark, if the user gave one.
-        point_by_default: Whether the format makes `1.234` a fraction if no cell settles it.
+        convention: What is known so far of how the file writes its numbers.
     """
 
     arrow: pa.Table
@@ -47,7 +47,7 @@ class Table:
     source: str
     has_header: bool = True
     decimal: str | None = None
-    point_by_default: bool = True
+    convention: decimal_marks.Convention = decimal_marks.Convention()  # noqa: RUF009
 
     @property
     def names(self) -> list[str]:
@@ -111,7 +111,7 @@ class Table:
         convention = decimal_marks.parse_columns(
             columns,
             decimal=self.decimal,
-            point_by_default=self.point_by_default,
+            own=self.convention,
             trained=trained,
             place=lambda row: f"{self.source}, {self.rows.name} {self.rows[row]}",
         )
@@ -129,6 +129,7 @@ def read_table(
     header: bool | None = None,
     sheet: str | None = None,
     expect: Sequence[str] = (),
+    as_written: Collection[str | int] | None = None,
 ) -> Table:
     """Reads delimited text, JSON Lines, Parquet or xlsx, compressed or not.
 
@@ -141,6 +142,8 @@ def read_table(
         header: Whether a row names the columns. By default the first rows settle it.
         sheet: A workbook's sheet, by name or position. Needed only if several hold tables.
         expect: Names of columns that the caller will ask for, which help to find the header.
+        as_written: The only columns, by name or position, whose text the caller needs, so that
+            the others may be parsed as they are read. By default it needs all.
 
     Raises:
         InputError: The file is broken, has no rows, or is ambiguous without one of the options.
@@ -167,15 +170,20 @@ def read_table(
             found = json_records.read(file, encoding)
         else:
             found = delimited.read(
-                file, encoding, delimiter=delimiter, has_header=header, expect=expect
+                file,
+                encoding,
+                delimiter=delimiter,
+                decimal=decimal,
+                has_header=header,
+                expect=expect,
+                as_written=as_written,
             )
     if not len(found.rows) or not found.columns:
         raise InputError(
             f"{file} has column names but no rows. If it is data, give `header=False`."
         )
-    table = Table(
-        _named(found), found.rows, str(file), bool(found.header), decimal, found.point_by_default
-    )
+    convention = decimal_marks.Convention(found.shown_mark, found.point_by_default)
+    table = Table(_named(found), found.rows, str(file), bool(found.header), decimal, convention)
     if _ends_with_totals(table):
         notes.add(
             f"{file}, {table.rows.name} {table.rows[-1]} is a row of totals, and was left out."

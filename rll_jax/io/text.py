@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import io
+import itertools
 from collections.abc import Iterator
 
 from bs4.dammit import EncodingDetector, UnicodeDammit
@@ -49,9 +50,10 @@ def find_encoding(file: files.File, given: str | None = None) -> str:
     if given:
         return encoding_of(b"", file, given)
     with files.open_binary(file) as binary:
-        samples = iter(lambda: binary.read(_SAMPLE_BYTES) + binary.readline(_SAMPLE_BYTES), b"")
-        first = next(samples, b"")
-        sample = next((x for x in samples if not x.isascii()), b"") if first.isascii() else first
+        first = sample = binary.read(_SAMPLE_BYTES)
+        while sample and sample.isascii():
+            sample = binary.read(_SAMPLE_BYTES)
+        sample += binary.readline(_SAMPLE_BYTES)
     if len(sample) == 2 * _SAMPLE_BYTES:  # A very long line, whose last character may be cut.
         sample = sample.rstrip(bytes(range(0x80, 0xC0)))[:-1]
     encoding = encoding_of(sample, file)
@@ -101,7 +103,7 @@ def blocks(
     Raises:
         InputError: The bytes are not in that encoding, or a line is over `MAX_LINE_CHARACTERS`.
     """
-    line = 1
+    done = 0
     with files.open_binary(file) as binary:
         # Five bytes have no character in Windows-1252.
         stream = io.TextIOWrapper(binary, encoding, "replace" if encoding == "cp1252" else errors)
@@ -109,13 +111,14 @@ def blocks(
             block = stream.read(size + 1).removeprefix("\ufeff")
             while block:
                 rest = stream.readline(MAX_LINE_CHARACTERS) if whole_lines else ""
-                line += block.count("\n")
                 if len(rest) == MAX_LINE_CHARACTERS:
+                    above = itertools.islice(blocks(file, encoding, size=size, errors=errors), done)
+                    line = 1 + sum(text.count("\n") for text in itertools.chain(above, [block]))
                     raise InputError(
                         f"{file}, line {line}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
                         "characters. Write one record a line."
                     )
-                line += rest.endswith("\n")
+                done += 1
                 yield block + rest
                 block = stream.read(size)
         except UnicodeError:

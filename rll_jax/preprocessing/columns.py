@@ -211,9 +211,10 @@ def _identify_rows(name: str, values: np.ndarray) -> bool:
         return not (values % 1).any() and len(pd.unique(values)) >= 0.9 * len(values)
     # Rows that were held out leave gaps. A short run that starts high may be sorted ages or years.
     is_dense = len(values) >= 30 and np.ptp(values) < 2 * len(values)
-    if not is_dense or (values.min() > 10 and len(values) < 150) or (values % 1).any():
+    if not is_dense or (values.min() > 10 and len(values) < 150):
         return False
-    return bool((np.diff(values) > 0).all() or (np.diff(values) < 0).all())
+    steps = np.diff(values)
+    return bool((steps > 0).all() or (steps < 0).all()) and not (values % 1).any()
 
 
 def _text(cells: pd.Series) -> pd.Series:

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from rll_jax import notes
 from rll_jax.errors import InputError
-from rll_jax.io import cells, delimited, tables, text
+from rll_jax.io import cells, records, tables, text
 
 CLEAN = "size,city,label\n1200.5,Zürich,007\n-2.25,New York,NA\n3,Zürich,007\n"
 EXPECTED = {"size": [1200.5, -2.25, 3], "city": ["Zürich", "New York", "Zürich"]}
@@ -293,7 +293,7 @@ def test_broken_tables_name_the_line(read, content, message):
 )
 def test_limits(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 4)
+    monkeypatch.setattr(records, "_BLOCK_CHARACTERS", 4)
     with pytest.raises(InputError, match="limit of 2"):
         read(CLEAN)
 
@@ -355,7 +355,7 @@ def test_what_was_written_is_read_back(
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(content.getvalue().replace("\n", line_end).encode(encoding))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+        patch.setattr(records, "_BLOCK_CHARACTERS", block)
         table = tables.read_table(
             path, delimiter=delimiter, decimal=".", header=True, expect=["size"]
         )
