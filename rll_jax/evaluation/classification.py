@@ -1,16 +1,19 @@
 """Scores for a classifier, from its predictions or its probabilities."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
+from sklearn import metrics
 
 from rll_jax.errors import InputError
 
 Labels = Sequence[Any] | np.ndarray
+
+MAX_RANKED_CELLS = 20_000_000
 
 
 class Answers(NamedTuple):
@@ -20,11 +23,15 @@ class Answers(NamedTuple):
         predicted: [N] index of each most probable class.
         confidence: [N] its probability.
         input_use: [N] `rll_jax.input_use` among these examples; NaN for a label that is no class.
+        log_likelihood: [N] the log-probability of each label; NaN for one that is no class.
+        log_probabilities: [N, C], or None if there are over `MAX_RANKED_CELLS` of them.
     """
 
     predicted: np.ndarray
     confidence: np.ndarray
     input_use: np.ndarray
+    log_likelihood: np.ndarray | None = None
+    log_probabilities: np.ndarray | None = None
 
     @classmethod
     def of(cls, logit_batches: Iterable[np.ndarray], labels: Labels, classes: Labels) -> Self:
@@ -35,17 +42,20 @@ class Answers(NamedTuple):
         """
         columns = pd.Index(classes).get_indexer(labels)
         parts, log_totals, done = [], np.full(len(classes), -np.inf), 0
+        whole, fits = [], len(columns) * len(classes) <= MAX_RANKED_CELLS
         for logits in logit_batches:
             own, done = columns[done : done + len(logits)], done + len(logits)
             if len(own) == len(logits):
                 log_p = special.log_softmax(logits, axis=1)
                 np.logaddexp(log_totals, special.logsumexp(log_p, axis=0), out=log_totals)
                 parts.append((log_p.argmax(1), log_p.max(1), log_p[np.arange(len(own)), own]))
+                whole += [log_p] * fits
         if done != len(columns):
             raise InputError(f"X has {done:,} rows but y has {len(columns):,} labels.")
         predicted, best, log_own = map(np.concatenate, zip(*parts, strict=True))
-        use = np.where(columns < 0, np.nan, log_own - log_totals[columns] + np.log(done))
-        return cls(predicted, np.exp(best), use.astype(np.float32))
+        log_own = np.where(columns < 0, np.nan, log_own)
+        use = (log_own - log_totals[columns] + np.log(done)).astype(np.float32)
+        return cls(predicted, np.exp(best), use, log_own, np.concatenate(whole) if fits else None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +138,33 @@ def scores(labels: Labels, predictions: Labels) -> dict[str, float]:
         "accuracy": float(np.mean(actual == predicted)),
         "balanced_accuracy": float(np.nanmean(per_class.recall)),
         "macro_f1": float(np.nanmean(per_class.f1)),
+    }
+
+
+def probability_scores(
+    labels: Labels, answers: Answers, classes: Labels
+) -> dict[str, float | None]:
+    """Returns ROC AUC, average precision and log loss, or None for one that is not defined.
+
+    The first two rank the examples for each class against the rest, and average over the classes;
+    of two classes, they are those of the rarer one. Log loss is in nats, over the known labels.
+    """
+    assert answers.log_likelihood is not None
+    actual, known = _encode(labels, known=classes)[0], ~np.isnan(answers.log_likelihood)
+    counts = np.bincount(actual, minlength=len(classes))[: len(classes)]
+    ranked = [c for c, count in enumerate(counts) if 0 < count < len(actual)]
+    if len(classes) == 2:
+        ranked = sorted(ranked, key=lambda c: (counts[c], -c))[:1]
+
+    def mean(score: Callable[..., float]) -> float | None:
+        if answers.log_probabilities is None or not ranked:
+            return None
+        return float(np.mean([score(actual == c, answers.log_probabilities[:, c]) for c in ranked]))
+
+    return {
+        "roc_auc": mean(metrics.roc_auc_score),
+        "average_precision": mean(metrics.average_precision_score),
+        "log_loss": -float(answers.log_likelihood[known].mean()) if known.any() else None,
     }
 
 

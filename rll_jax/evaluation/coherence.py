@@ -1,8 +1,7 @@
 """Scores of how readable and how distinct topics are, from their top words.
 
 A nearly uniform topic has top words by chance alone. It scores 0 for coherence and adds no words
-to diversity, so that a model cannot gain by leaving topics unused. For the same reason a word that
-a topic hardly uses is not among its top words, even if it has too few others.
+to diversity, so that a model cannot gain by leaving topics unused.
 """
 
 from __future__ import annotations
@@ -45,7 +44,7 @@ def npmi(topic_word: ArrayLike, counts: Any, top: int = 10) -> np.ndarray:
         raise ValueError(f"Topics have {topics.shape[1]} words, counts {counts.shape[1]}.")
     words, pairs = _top_pairs(topics, top)
     share = _co_occurrences(counts[:, words], pairs) / max(counts.shape[0], 1)
-    return _mean_npmi(topics, words[pairs], share, smoothing=0.0)
+    return _mean_npmi(topics, share, smoothing=0.0)
 
 
 def windowed_npmi(
@@ -71,15 +70,14 @@ def windowed_npmi(
         present = _window_contents(block, words, window)
         totals += _co_occurrences(present, pairs)
         windows += present.shape[0]
-    return _mean_npmi(topics, words[pairs], totals / max(windows, 1), smoothing=_GENSIM_EPSILON)
+    return _mean_npmi(topics, totals / max(windows, 1), smoothing=_GENSIM_EPSILON)
 
 
 def diversity(topic_word: ArrayLike, top: int = 25) -> float:
     """Returns the share of distinct words among the top words of all topics, given as [K, V]."""
     topics = _as_topics(topic_word)
     words = top_words(topics, top)
-    used = _used(topics, words)
-    return np.unique(words[used & ~_flat(topics)[:, None]]).size / used.sum()
+    return np.unique(words[~_flat(topics)]).size / words.size
 
 
 def duplicate_topics(topic_word: ArrayLike) -> list[tuple[int, int, int]]:
@@ -100,15 +98,14 @@ def _as_topics(topic_word: ArrayLike) -> np.ndarray:
 
 
 def _flat(topics: np.ndarray) -> np.ndarray:
-    """Marks topics that use most words, and whose top 25 (or tenth) get under 3x the mean."""
-    head = int(np.clip(topics.shape[1] // 10, 1, 25))
-    is_low = np.partition(topics, -head)[:, -head:].mean(1) < 3 * topics.mean(1)
-    return is_low & (_used(topics, np.arange(topics.shape[1])[None]).mean(1) > 0.9)
+    """Marks topics that neither favour some words nor shun others.
 
-
-def _used(topics: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """Marks those of each topic's given words that have a tenth of the average probability."""
-    return np.take_along_axis(topics, words, axis=1) >= topics.mean(1, keepdims=True) / 10
+    Their 25 top words (at most a tenth of all) have under 3 times the average probability, and all
+    but a tenth of the words have over a tenth of it.
+    """
+    head, mean = int(np.clip(topics.shape[1] // 10, 1, 25)), topics.mean(1)
+    favours_none = np.partition(topics, -head)[:, -head:].mean(1) < 3 * mean
+    return favours_none & (np.quantile(topics, 0.1, axis=1) > mean / 10)
 
 
 def _top_pairs(topics: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
@@ -127,16 +124,13 @@ def _co_occurrences(counts: sparse.csr_matrix, pairs: np.ndarray) -> np.ndarray:
     return np.stack([together[first, second], together[first, first], together[second, second]])
 
 
-def _mean_npmi(
-    topics: np.ndarray, pairs: np.ndarray, shares: np.ndarray, smoothing: float
-) -> np.ndarray:
+def _mean_npmi(topics: np.ndarray, shares: np.ndarray, smoothing: float) -> np.ndarray:
     both, first, second = shares
     joint, independent = both + smoothing, first * second
     defined = (joint > 0) & (independent > 0) & (both < 1)
     scores = np.where(both == 1, 1.0, -1.0)
     scores[defined] = np.log(independent[defined]) / np.log(joint[defined]) - 1
-    used = _used(topics, pairs[0]) & _used(topics, pairs[1])
-    return np.where(_flat(topics), 0.0, (scores * used).sum(1) / np.maximum(used.sum(1), 1))
+    return np.where(_flat(topics), 0.0, scores.sum(1) / max(scores.shape[1], 1))
 
 
 def _blocks(documents: Iterable[ArrayLike]) -> Iterable[list[np.ndarray]]:

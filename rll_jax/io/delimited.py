@@ -38,10 +38,10 @@ def read(
     """Reads the table in a text file. See `tables.read_table`."""
     # The limit is the whole process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), text.MAX_LINE_CHARACTERS))
-    number, first = next(text.records(file, encoding), (0, ""))
-    hint = re.fullmatch(r'"?sep=(.?)"?', first)  # Excel's, whose tab has been stripped.
+    number, first = next((x for x in text.lines(file, encoding) if x[1].strip()), (0, ""))
+    hint = re.fullmatch(r'"?sep=(.)"?', first)  # A line that Excel understands.
     if delimiter is None:
-        delimiter = (hint[1] or "tab") if hint else delimiters.find(records.lines(file, encoding))
+        delimiter = hint[1] if hint else delimiters.find(records.lines(file, encoding))
     dialect = records.Dialect(encoding, delimiters.named(delimiter))
     options = number + 1 if hint else 1, decimal, has_header, expect, as_written
     try:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rll_jax.estimators.classifier.estimator import Classifier
-from rll_jax.evaluation.classification import Answers, scores
+from rll_jax.evaluation.classification import Answers, probability_scores, scores
 from rll_jax.io.examples import Examples
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.reports import classification
@@ -47,6 +47,10 @@ def make(
         inputs=test.inputs,
         **context.about("Classifier report"),
     )
-    by_loss = {run.name: scores(labels, np.take(classes, run.answers.predicted)) for run in runs}
+    by_loss = {
+        run.name: scores(labels, np.take(classes, run.answers.predicted))
+        | probability_scores(labels, run.answers, classes)
+        for run in runs
+    }
     metrics = {**by_loss[runs[0].name], "losses": by_loss}
     return Report(classification.build(results), metrics, context.settings)

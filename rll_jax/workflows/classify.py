@@ -26,6 +26,7 @@ PLAIN = {
     "prior_correction": 0.0,
     "augmentation": 0.0,
 }
+_PRINTED = ("accuracy", "balanced_accuracy", "macro_f1")
 _PLAIN_NOTE = "plain is cross-entropy with no balanced sampling, prior correction or augmentation."
 
 
@@ -78,7 +79,7 @@ def run(
         train, test = sources.read_labelled(data, **reading)
         if test_data is not None:
             test = sources.read_test(test_data, train, **reading)
-        origin = runs.TestOrigin(data, test_data, None if test else test_share)
+        origin = runs.TestOrigin(data, test_data, test_share, test is None)
         if test is None:
             train, test = _split(train, test_share, seed)
         encoded = inputs.fit_encode(train.inputs, flag_empty=given.get("module") is None)
@@ -95,15 +96,17 @@ def run(
             # An option that only some of the losses ignore has had its effect.
             every = [model.notes_ for model in models.values()]
             notes.add(*(note for note in every[0] if all(note in other for other in every)))
-            notes.add(*[_PLAIN_NOTE] * ("plain" in models))
             settings = {**origin.settings, **reading, **job, **_shared_settings(models, given)}
             unused = set.intersection(*(set(model.unused_settings_) for model in models.values()))
-            context = Context(str(data), console.notes, str(origin), settings, unused)
+            told = [*console.notes, *[_PLAIN_NOTE] * ("plain" in models)]
+            context = Context(str(data), told, str(origin), settings, unused | origin.unused)
             report = classifier_report.make(models, test, encoded_test, context)
             report.save(folder)
     runs.say("", f"{'loss':<16}{'accuracy':>10}{'balanced':>10}{'macro F1':>10}")
     for name, row in report.metrics["losses"].items():
-        runs.say(f"{name:<16}" + "".join(f"{value:>10.3f}" for value in row.values()))
+        runs.say(f"{name:<16}" + "".join(f"{row[score]:>10.3f}" for score in _PRINTED))
+    if "plain" in models:
+        runs.say("", _PLAIN_NOTE)
     runs.say_where(folder)
     return report.metrics
 

@@ -61,7 +61,7 @@ def run(
             test = sources.read_inputs(
                 test_data, columns=None, image_shape=shape, data_dir=data_dir
             )
-        origin = runs.TestOrigin(data, test_data, None if test else test_share)
+        origin = runs.TestOrigin(data, test_data, test_share, test is None)
         if test is None:
             train, test = _split(train, test_share, seed)
 
@@ -76,7 +76,11 @@ def run(
             settings = {**origin.settings, "test_samples": test_samples, "data_dir": data_dir}
             settings |= {"image_size": image_size, **job}
             context = Context(
-                str(data), console.notes, str(origin), settings, model.unused_settings_
+                str(data),
+                console.notes,
+                str(origin),
+                settings,
+                {*model.unused_settings_, *origin.unused},
             )
             report = image_report.make(model, test, context, samples=test_samples, seed=seed)
             report.save(folder)

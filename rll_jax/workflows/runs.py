@@ -69,20 +69,27 @@ class TestOrigin:
     Attributes:
         data: The training data.
         test_data: The test data, if the user named any.
-        test_share: The share that was held out, if there was no test set.
+        test_share: The share to hold out if there is no test set.
+        is_held_out: Whether there was none.
     """
 
     data: Any
     test_data: Any
-    test_share: float | None
+    test_share: float
+    is_held_out: bool
 
     @property
     def settings(self) -> dict[str, Any]:
         """The same, as a run's settings."""
-        return dict(vars(self))
+        return {"data": self.data, "test_data": self.test_data, "test_share": self.test_share}
+
+    @property
+    def unused(self) -> set[str]:
+        """Those of `settings` that had no effect."""
+        return set() if self.is_held_out else {"test_share"}
 
     def __str__(self) -> str:
-        if self.test_share is not None:
+        if self.is_held_out:
             return f"The test set is a random {self.test_share:.0%} of {self.data}, held out."
         if self.test_data is None:
             return f"The test set is the one that comes with {self.data}."

@@ -98,7 +98,7 @@ def run(
         if test_data is not None:
             parts = sources.read_corpus(test_data, **where)
             test_corpus = parts[1] or parts[0]
-        origin = runs.TestOrigin(data, test_data, None if test_corpus else test_share)
+        origin = runs.TestOrigin(data, test_data, test_share, test_corpus is None)
         checked["paragraphs"] = paragraphs = _cuts_paragraphs(corpus, paragraphs)
         everything = reading.documents(corpus, None, checked, name=str(data))
         kept, held = _split(everything, 0 if test_corpus else test_share, seed)
@@ -141,7 +141,13 @@ def run(
             source = str(origin) if len(test) else "No documents were held out."
             report = topic_report.make(
                 fitted,
-                Context(str(data), console.notes, source, settings, fitted.unused_settings_),
+                Context(
+                    str(data),
+                    console.notes,
+                    source,
+                    settings,
+                    {*fitted.unused_settings_, *origin.unused},
+                ),
                 shown=_rejoined(everything, train, test, kept, held),
                 reference=train,
                 test=test,
