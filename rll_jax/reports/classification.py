@@ -106,6 +106,7 @@ def build(results: Results) -> page.Page:
         test_counts=assessments[0].per_class.support[order],
         unknown=classes[len(results.classes) :].tolist(),
         f1_plot=plots.f1_by_rank([view["f1"] for view in views]) if many else None,
+        most_cells=_MOST_HEAT_MAP_CELLS,
         curves=plots.training_curves([run.history for run in runs]),
     )
 

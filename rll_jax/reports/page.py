@@ -94,6 +94,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, shorten=shorten)
-    environment.globals.update(zip=zip, colour=plots.colour, colours=plots.COLOURS)
+    environment.globals.update(zip=zip, colours=plots.COLOURS, dark_colours=plots.DARK_COLOURS)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return environment

@@ -6,10 +6,12 @@ supplies the fonts of any script.
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, ticker
+from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
@@ -21,8 +23,35 @@ History = Sequence[Mapping[str, float]]
 
 # The first six follow Okabe and Ito's palette for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#59636e")
+# The same hues, light enough for a dark page.
+DARK_COLOURS = (
+    "#3d9be0",
+    "#f07f2e",
+    "#2fc39a",
+    "#e08fbd",
+    "#f0c04a",
+    "#a5dcfa",
+    "#a98be0",
+    "#a7b1bc",
+)
 MUTED = "#59636e"
 _RULE = "#dfe3e8"
+_IN_THE_DARK = dict(zip(COLOURS, DARK_COLOURS, strict=True)) | {_RULE: "#36414e"}
+
+
+class Plot(NamedTuple):
+    """One picture for a light page and one for a dark page, since an image cannot inherit CSS."""
+
+    light: str
+    dark: str
+
+
+class Curve(NamedTuple):
+    """A plot along the epochs, and which kinds of line it holds."""
+
+    plot: Plot
+    training: bool
+    validation: bool
 
 
 def colour(index: int) -> str:
@@ -39,31 +68,48 @@ def style(axes: Axes) -> None:
     axes.set_axisbelow(True)
 
 
-def training_curves(histories: Sequence[History]) -> dict[str, str]:
-    """Returns one plot for each quantity that any run logged, with its validation form dashed."""
+def training_curves(
+    histories: Sequence[History], *, apart: Collection[str] = ()
+) -> dict[str, Curve]:
+    """Returns one plot for each quantity that any run logged, with its validation form dashed.
+
+    Args:
+        histories: Each run's.
+        apart: Validation keys that get their own plot, being on another scale than their namesake.
+    """
     panels: dict[str, Axes] = {}
+    drawn = set()
     for run, history in enumerate(histories):
         for key in dict.fromkeys(key for row in history for key in row):
             if key in ("epoch", "step"):
                 continue
-            name = key.removeprefix("validation_")
+            name = key if key in apart else key.removeprefix("validation_")
+            validation = key.startswith("validation_")
+            drawn.add((name, validation))
             if name not in panels:
                 panels[name] = _axes("Epoch")
                 panels[name].xaxis.set_major_locator(_whole_numbers())
             points = [
                 (row.get("epoch", i), row[key]) for i, row in enumerate(history, 1) if key in row
             ]
+            # Rings tell validation apart even after one epoch, when there is no line to dash.
             panels[name].plot(
                 *np.array(points, float).T,
                 color=colour(run),
-                linestyle="-" if name == key else "--",
+                linestyle="--" if validation else "-",
                 linewidth=1.5,
-                marker="." if len(points) < 10 else "",
+                marker="o" if validation else "." if len(points) < 10 else "",
+                markersize=5,
+                markevery=len(points) // 10 + 1,
+                fillstyle="none" if validation else "full",
             )
-    return {name: _svg(axes) for name, axes in panels.items()}
+    return {
+        name: Curve(_svg(axes), (name, False) in drawn, (name, True) in drawn)
+        for name, axes in panels.items()
+    }
 
 
-def reliability(calibration: Calibration, run: int) -> str:
+def reliability(calibration: Calibration, run: int) -> Plot:
     """Plots accuracy against confidence, with each bin's area showing its count."""
     axes = _axes("Probability given to the prediction", "Share that is right")
     axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8, linestyle=":")
@@ -75,16 +121,16 @@ def reliability(calibration: Calibration, run: int) -> str:
     return _svg(axes)
 
 
-def f1_by_rank(f1: Sequence[np.ndarray]) -> str:
+def f1_by_rank(f1: Sequence[np.ndarray]) -> Plot:
     """Plots each run's F1 for classes that are too many to name."""
-    axes = _axes("Classes, from most to fewest training examples", "F1", width=10)
+    axes = _axes("Classes, from most to fewest training examples", "F1", width=4.4)
     for run, values in enumerate(f1):
         axes.plot(np.arange(len(values)) + 1, values, ".", color=colour(run), alpha=0.75)
     axes.set_ylim(-0.04, 1.04)
     return _svg(axes)
 
 
-def against_topic_count(counts: Column, values: Column) -> str:
+def against_topic_count(counts: Column, values: Column) -> Plot:
     """Plots a score against the number of topics."""
     axes = _axes("Topics")
     axes.plot(counts, np.array(values, float), "o-", color=colour(0), markersize=4)
@@ -92,9 +138,15 @@ def against_topic_count(counts: Column, values: Column) -> str:
     return _svg(axes)
 
 
-def heat_map(shares: np.ndarray) -> str:
+def heat_map(shares: np.ndarray) -> Plot:
     """Draws one pixel for each share from 0 to 1, on a root scale that keeps small ones visible."""
-    return _png(Image.fromarray(colormaps["Blues"](np.sqrt(shares), bytes=True)))
+
+    def draw(ink: str) -> str:
+        pixels = np.full((*shares.shape, 4), colors.to_rgba(ink))
+        pixels[..., 3] = np.sqrt(shares)
+        return _png(Image.fromarray((255 * pixels).round().astype(np.uint8)))
+
+    return Plot(draw("#08458a"), draw("#a5dcfa"))
 
 
 def thumbnail(image: np.ndarray) -> str:
@@ -122,18 +174,20 @@ def _whole_numbers() -> ticker.Locator:
     return ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
 
 
-def _svg(axes: Axes) -> str:
-    file = io.BytesIO()
+def _svg(axes: Axes) -> Plot:
+    file = io.StringIO()
     assert isinstance(axes.figure, Figure)
     axes.figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
-    return _data_uri("image/svg+xml", file)
+    light = file.getvalue()
+    dark = re.sub("|".join(_IN_THE_DARK), lambda found: _IN_THE_DARK[found[0]], light)
+    return Plot(*(_data_uri("image/svg+xml", text.encode()) for text in (light, dark)))
 
 
 def _png(image: Image.Image) -> str:
     file = io.BytesIO()
     image.save(file, "png")
-    return _data_uri("image/png", file)
+    return _data_uri("image/png", file.getvalue())
 
 
-def _data_uri(media_type: str, file: io.BytesIO) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(file.getvalue()).decode()}"
+def _data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

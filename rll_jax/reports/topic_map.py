@@ -6,28 +6,30 @@ from typing import Any
 import numpy as np
 from sklearn import manifold, metrics
 
-_WIDTH = 1000
-_MOST_NAMES = 70
 _LETTER_WIDTH = 6.2
 _LINE_HEIGHT = 16
 
 
-def layout(topic_word: np.ndarray, shares: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+def layout(
+    topic_word: np.ndarray, shares: np.ndarray, names: Sequence[str], *, narrow: bool = False
+) -> dict[str, Any]:
     """Places a circle for each topic, by multidimensional scaling of Hellinger distances.
 
     Args:
         topic_word: [K, V] probabilities.
         shares: [K], which set the circles' areas.
         names: [K] short labels, which go under the circles unless there are too many.
+        narrow: Whether the map is for a phone.
 
     Returns:
         The map's "size" in pixels, and its "circles".
     """
     num_topics = len(shares)
-    size = np.array([_WIDTH, np.clip(14 * num_topics, 380, 900)])
-    named = num_topics <= _MOST_NAMES
+    width, row, most_names, scale = (360, 22, 40, 0.55) if narrow else (1000, 14, 70, 1)
+    size = np.array([width, np.clip(row * num_topics, 380, 900)])
+    named = num_topics <= most_names
     names = names if named else [""] * num_topics
-    radii = 3 + min(32, 180 / np.sqrt(num_topics)) * np.sqrt(shares / shares.max())
+    radii = 3 + scale * min(32, 180 / np.sqrt(num_topics)) * np.sqrt(shares / shares.max())
     name_widths = _LETTER_WIDTH * np.array([len(name) for name in names])
     caption = _LINE_HEIGHT if named else 0
     boxes = np.stack([np.maximum(2 * radii, name_widths), 2 * radii + caption], axis=1) + 8

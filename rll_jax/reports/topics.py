@@ -43,15 +43,18 @@ def build(results: Results) -> page.Page:
     }
     tables = {**_topic_tables(results, topics), "document_topics.csv": _documents(results)}
     tables["text_topics.csv"] = results.text_topics or {}
-    groups = over_time = chart = None
+    groups = over_time = None
     if results.groups is not None:
         groups, tables["group_shares.csv"] = _groups(results, results.groups, shares)
     if results.timeline is not None:
         over_time, more_tables = timeline.build(results, results.timeline)
         tables |= more_tables
+    maps = {}
     if len(topics) > 2 and results.lengths.any():
         names = [page.shorten(", ".join(topic["words"][:2]), 24) for topic in topics]
-        chart = topic_map.layout(topic_word, shares, names)
+        maps["wide"] = topic_map.layout(topic_word, shares, names)
+        names = [page.shorten(topic["words"][0], 12) for topic in topics]
+        maps["narrow"] = topic_map.layout(topic_word, shares, names, narrow=True)
     comparison = from_rows(sorted(results.comparison, key=lambda row: row["num_topics"]))
     tables["scores.csv"] = from_rows([scores])
     tables["topic_counts.csv"] = comparison
@@ -66,7 +69,7 @@ def build(results: Results) -> page.Page:
         duplicates=coherence.duplicate_topics(topic_word),
         unused=topic_summaries.unused_topics(results.proportions, results.lengths).tolist(),
         collapsed=_collapsed(results, scores, shares),
-        map=chart,
+        maps=maps,
         groups=groups,
         over_time=over_time,
         comparison=comparison,
@@ -75,7 +78,8 @@ def build(results: Results) -> page.Page:
             for name, values in comparison.items()
             if name != "num_topics"
         },
-        curves=plots.training_curves([results.history]),
+        # The training loss is for a document, and the validation loss for a word.
+        curves=plots.training_curves([results.history], apart=["validation_loss"]),
     )
 
 

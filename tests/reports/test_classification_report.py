@@ -90,6 +90,30 @@ def test_hostile_text_stays_text(tmp_path, visit, hostile):
     assert pd.read_csv(tmp_path / "test_predictions.csv")["label"][0] == f"'{hostile}"
 
 
+def test_a_shortened_label_is_whole_on_a_tap(tmp_path, results, visit):
+    long = "start " + "middle " * 20 + "end"
+    results = dataclasses.replace(results, classes=[long, 1], labels=[long, 1, 1, 1])
+    label = visit(build(results).save(tmp_path), width=390).locator("#classes [title]")
+    label.tap()
+    assert label.evaluate("label => getComputedStyle(label, '::after').content") == f'"{long}"'
+
+
+@pytest.mark.parametrize("count", [3, 500, 501])
+def test_the_confusion_matrix_names_its_axes_and_admits_shared_pixels(tmp_path, visit, count):
+    classes = np.arange(count)
+    run = Run("one", answers(np.eye(count)))
+    results = Results(runs=[run], classes=classes, train_counts=classes, labels=classes)
+    tab = visit(build(results).save(tmp_path))
+    matrix = tab.locator(".matrix, .heat-map").bounding_box()
+    across, down = (
+        tab.locator("#confusion figure").get_by_text(name, exact=True).bounding_box()
+        for name in ("Prediction", "True class")
+    )
+    assert across["y"] + across["height"] <= matrix["y"]
+    assert down["x"] + down["width"] <= matrix["x"]
+    assert ("share a pixel" in tab.inner_text("#confusion")) == (count > 500)
+
+
 def test_two_hundred_long_labels_make_a_small_page(tmp_path, rng, visit):
     classes = np.array([f"{'long' * 50} {i}" for i in range(200)])
     run = Run("one", answers(rng.dirichlet(np.ones(200), 1000), rng.normal(size=1000)))
@@ -100,7 +124,7 @@ def test_two_hundred_long_labels_make_a_small_page(tmp_path, rng, visit):
     tab = visit(path)
     assert len(set(tab.locator("#classes tbody th").all_inner_texts())) == 200
     assert tab.evaluate("document.querySelector('.heat-map').naturalWidth") == 200
-    assert path.stat().st_size < 300_000
+    assert path.stat().st_size < 400_000
 
 
 @pytest.mark.parametrize("channels", [(), (1,), (3,)])

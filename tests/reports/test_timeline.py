@@ -1,4 +1,5 @@
 import dataclasses
+import html
 import json
 import tracemalloc
 
@@ -73,15 +74,16 @@ def test_the_reader_picks_a_topic_a_word_and_a_period(tmp_path, results, visit, 
     assert texts("#chosen button") == ["w19", "warming", "ozone"]
     assert tab.locator("#share-chart polyline").count() == 2
     assert tab.locator("#word-chart .band").count() == 3 * 2
-    assert "2005: warming 10% (5% to 20%)" in texts("#word-chart title")
+    assert "warming 10% (5% to 20%)" in texts("#word-readout span")
     assert texts("#snapshots b") == ["2000", "2001", "2005"]
 
     tab.select_option("#pick-topic", "1")
-    assert texts("#share-chart title")[0] == "2000: 20% of 2 documents"
+    assert texts("#share-readout > *") == ["2005", "80% of 1 document"]
     assert texts("#chosen button") == ["w19", hostile, "__proto__"]
     assert texts("#rose td") == [hostile, "5.89%", "9.89%"]
 
     tab.select_option("#pick-word", "w5")
+    tab.click("#add-word")
     tab.click("#chosen button[value=w19]")
     tab.click("#snapshots button[value=w4]")
     assert texts("#chosen button") == [hostile, "__proto__", "w5", "w4"]
@@ -90,6 +92,76 @@ def test_the_reader_picks_a_topic_a_word_and_a_period(tmp_path, results, visit, 
     assert texts("#period-documents p") == [hostile]
     tab.select_option("#pick-period", "2000")
     assert texts("#period-documents p") == ["second", "first"]
+
+
+@pytest.mark.parametrize("topic", ["0", "1"])
+def test_after_back_the_charts_agree_with_the_pickers(tmp_path, results, visit, topic):
+    tab = visit(build(results).save(tmp_path))
+    tab.select_option("#pick-topic", topic)
+    tab.select_option("#pick-period", "2000")
+    before = tab.inner_html("#timeline")
+    tab.goto("about:blank")
+    tab.go_back()
+    assert (tab.input_value("#pick-topic"), tab.input_value("#pick-period")) == (topic, "2000")
+    assert tab.inner_html("#timeline") == before
+
+
+def test_values_are_read_by_keyboard_and_by_touch(tmp_path, results, visit):
+    tab = visit(build(results).save(tmp_path), width=390)
+
+    def readout(name):
+        return tab.locator(f"#{name}-readout > *").all_text_contents()
+
+    tab.press("#share-period", "ArrowLeft")
+    assert readout("share") == ["2004", "No documents"]
+    tab.press("#share-period", "Home")
+    assert readout("share") == ["2000", "80% of 2 documents"]
+    tab.locator("#count-chart rect").nth(1).tap()
+    assert readout("share") == ["2001", "60% of 1 document"]
+    tab.press("#word-period", "ArrowLeft")
+    assert readout("word")[:3:2] == ["2001", "warming 6.8% (3.4% to 13.6%)"]
+    tab.locator("#word-chart circle").first.tap(force=True)
+    assert readout("word")[:3:2] == ["2000", "warming 6% (3% to 12%)"]
+
+
+def test_browsing_the_word_list_plots_nothing_until_add(tmp_path, results, visit):
+    tab = visit(build(results).save(tmp_path))
+    for key in ("ArrowDown", "ArrowDown", "w", "5", "Tab"):
+        tab.press("#pick-word", key)
+    assert tab.locator("#chosen button").count() == 3
+    tab.keyboard.press("Enter")
+    assert tab.locator("#chosen button").all_text_contents()[3:] == ["w5"]
+
+
+def test_removing_a_word_passes_the_focus_on(tmp_path, results, visit):
+    tab = visit(build(results).save(tmp_path))
+    tab.focus("#chosen button[value=warming]")
+    for successor in ("[value=ozone]", "[value=w19]", "#pick-word"):
+        tab.keyboard.press("Enter")
+        assert tab.locator(f"{successor}:focus").count() == 1
+
+
+def test_a_ninth_word_is_refused_aloud(tmp_path, results, visit):
+    tab = visit(build(results).save(tmp_path))
+    for word in range(4, 10):
+        tab.click(f"#snapshots button[value=w{word}]")
+    chosen = tab.locator("#chosen button").all_text_contents()
+    assert (len(chosen), chosen[0], chosen[-1]) == (8, "w19", "w8")
+    assert "Remove one to add w9" in tab.inner_text("#word-limit")
+    tab.click("#chosen button[value=w19]")
+    assert tab.inner_text("#word-limit") == ""
+
+
+def test_the_charts_work_in_a_notebooks_sandbox(tmp_path, results, visit):
+    page = html.escape(build(results).html(framed=True))
+    path = tmp_path / "notebook.html"
+    frame = f'<iframe sandbox="allow-scripts" height="700" srcdoc="{page}"></iframe>'
+    path.write_text(f'<meta charset="utf-8">{frame}', "utf-8")
+    inside = visit(path).frame_locator("iframe")
+    inside.locator("#pick-topic").select_option("1")
+    inside.locator("#pick-word").select_option("w5")
+    inside.locator("#add-word").press("Enter")
+    assert inside.locator("#word-readout bdi").last.text_content() == "w5"
 
 
 def test_one_period_without_bands_or_texts(tmp_path, results, visit, hostile):

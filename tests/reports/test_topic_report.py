@@ -136,8 +136,8 @@ def test_every_part_shows_and_hostile_text_stays_text(
     assert targets == tab.eval_on_selector_all("section", "parts => parts.map(part => part.id)")
     assert len(targets) == 8
     assert tab.locator("#scores b").all_inner_texts() == ["1,234", "2"]
-    assert tab.inner_text("#comparison .best td") == "3"
-    tab.click("#map a[href='#topic-0'] .index")
+    assert tab.inner_text("#comparison .best th") == "3"
+    tab.click("#map .wide a[href='#topic-0'] .index")
     tab.click("article:target summary")
     assert tab.inner_text("article:target blockquote p") == hostile
     assert pd.read_csv(tmp_path / "topic_words.csv")["word"][0] == f"'{hostile}"

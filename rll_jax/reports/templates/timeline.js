@@ -1,137 +1,123 @@
-// Draws the over-time section. Users' text enters the page only as text nodes.
+// Runs the over-time section, with chart.js. Users' text enters the page only as text nodes.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("timeline-data").textContent);
 const allPeriods = [...data.periods.keys()];
-const [WIDTH, LEFT, RIGHT, TOP] = [1000, 56, 24, 10];
-const periodWidth = (WIDTH - LEFT - RIGHT) / allPeriods.length;
-const x = (period) => LEFT + (period + 0.5) * periodWidth;
+const colours = Array.from({ length: data.colours }, (_, i) => `var(--colour-${i})`);
 const percent = (value) => `${Number(value?.toPrecision(3))}%`;
+const whole = (value) => value.toLocaleString("en");
+const swatch = (colour) => html("span", { class: "swatch", style: `background: ${colour}` });
+const [shareChart, countChart, wordChart] = ["share", "count", "word"].map(
+  (name) => new Chart(byId(`${name}-chart`), data.periods, data.counts),
+);
 
 let topic;
 let trends; // For each word: its percentages at data.shown, then its band's lows and highs.
-const chosen = new Map(); // The plotted words and their colours, oldest first.
+const chosen = new Map(); // The plotted words and their colours.
 
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) =>
-  fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-/** Returns the least of 1, 2, 5, 10, 20 and so on that is at least `value`. */
-function roundUp(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= value);
-}
-
-/** Clears a chart, draws its axes from 0 to `peak`, and returns the vertical scale. */
-function drawAxes(chart, height, peak, ticks, format) {
-  const step = roundUp((peak || 1) / ticks);
-  const steps = Math.ceil((peak || 1) / step);
-  const y = (value) => TOP + height * (1 - value / (steps * step));
-  chart.setAttribute("viewBox", `0 0 ${WIDTH} ${TOP + height + 24}`);
-  chart.replaceChildren();
-  for (let i = 0; i <= steps; i++) {
-    chart.append(
-      svg("line", { x1: LEFT, x2: WIDTH - RIGHT, y1: y(i * step), y2: y(i * step) }),
-      svg("text", { x: LEFT - 8, y: y(i * step) + 4, "text-anchor": "end" }, format(i * step)),
-    );
+/** Lets a slider or a pointer pick one of `periods`. Returns what writes out its values. */
+function readout(name, charts, periods, describe) {
+  const slider = byId(`${name}-period`);
+  function show() {
+    const i = slider.valueAsNumber;
+    const label = data.periods[periods[i]];
+    slider.setAttribute("aria-valuetext", label);
+    byId(`${name}-readout`).replaceChildren(html("b", {}, label), ...describe(i));
+    for (const chart of charts) chart.mark(periods[i]);
   }
-  const stride = roundUp(Math.max(allPeriods.length / 10, 1));
-  for (const period of allPeriods.filter((period) => period % stride === 0)) {
-    const position = { x: x(period), y: y(0) + 18, "text-anchor": "middle" };
-    chart.append(svg("text", position, data.periods[period]));
+  function point(event) {
+    const nearest = charts[0].nearest(periods, event.clientX);
+    if (nearest === slider.valueAsNumber) return;
+    slider.value = nearest;
+    show();
   }
-  return y;
+  slider.addEventListener("input", show);
+  byId(`${name}-charts`).addEventListener("pointerdown", point);
+  byId(`${name}-charts`).addEventListener("pointermove", point);
+  return show;
 }
 
-/** Splits the positions in `periods` into stretches that no empty period interrupts. */
-function stretches(periods) {
-  const result = [];
-  periods.forEach((period, i) => {
-    if (!data.counts[period]) return;
-    if (i === 0 || data.counts.slice(periods[i - 1], period).includes(0)) result.push([]);
-    result.at(-1).push(i);
-  });
-  return result;
-}
+const readShares = readout("share", [shareChart, countChart], allPeriods, (i) => {
+  const documents = `${whole(data.counts[i])} document${data.counts[i] === 1 ? "" : "s"}`;
+  const text = `${percent(100 * topic.shares[i])} of ${documents}`;
+  return [html("span", {}, data.counts[i] ? text : "No documents")];
+});
 
-function drawLine(chart, y, periods, [values, low, high], colour, describe) {
-  const points = (positions, line) => positions.map((i) => `${x(periods[i])},${y(line[i])}`);
-  for (const stretch of stretches(periods)) {
-    if (low) {
-      const outline = [...points(stretch, low), ...points(stretch, high).reverse()];
-      chart.append(svg("path", { class: "band", d: `M${outline.join("L")}Z`, color: colour }));
-    }
-    chart.append(svg("polyline", { points: points(stretch, values).join(" "), stroke: colour }));
-    for (const i of stretch) {
-      const dot = { cx: x(periods[i]), cy: y(values[i]), r: periods.length > 100 ? 1.5 : 2.5 };
-      const tip = `${data.periods[periods[i]]}: ${describe(i)}`;
-      chart.append(svg("circle", { ...dot, fill: colour }, svg("title", {}, tip)));
-    }
-  }
-}
-
-function drawCounts() {
-  const chart = byId("count-chart");
-  const y = drawAxes(chart, 44, Math.max(...data.counts), 1, (n) => n.toLocaleString("en"));
-  const width = Math.min(0.8 * periodWidth, 40);
-  data.counts.forEach((count, period) => {
-    const box = { x: x(period) - width / 2, y: y(count), width, height: y(0) - y(count) };
-    chart.append(svg("rect", box, svg("title", {}, `${data.periods[period]}: ${count} documents`)));
-  });
-}
+const readWords = readout("word", [wordChart], data.shown, (i) =>
+  [...chosen].map(([word, colour]) => {
+    const [mean, low, high] = trends.get(word);
+    const band = low ? ` (${percent(low[i])} to ${percent(high[i])})` : "";
+    return html("span", {}, swatch(colour), html("bdi", {}, word), ` ${percent(mean[i])}${band}`);
+  }),
+);
 
 function drawShares() {
-  const chart = byId("share-chart");
   const shares = topic.shares.map((share) => 100 * share);
-  const y = drawAxes(chart, 170, Math.max(...shares), 5, percent);
-  const describe = (i) => `${percent(shares[i])} of ${data.counts[i]} documents`;
-  drawLine(chart, y, allPeriods, [shares], data.colours[0], describe);
+  shareChart.axes(170, Math.max(...shares), 5, percent);
+  shareChart.line(allPeriods, [shares], colours[0]);
+  countChart.axes(44, Math.max(...data.counts), 1, whole);
+  countChart.bars(data.counts);
+  readShares();
 }
 
 function drawWords() {
-  const chart = byId("word-chart");
   const values = [...chosen.keys()].flatMap((word) => trends.get(word).flat());
-  const y = drawAxes(chart, 240, Math.max(0, ...values), 6, percent);
-  const legend = [...chosen].map(([word, colour]) => {
-    const [mean, low, high] = trends.get(word);
-    const band = (i) => (low ? ` (${percent(low[i])} to ${percent(high[i])})` : "");
-    const describe = (i) => `${word} ${percent(mean[i])}${band(i)}`;
-    drawLine(chart, y, data.shown, trends.get(word), colour, describe);
-    const button = wordButton(word, { title: "Remove from the chart" });
-    button.prepend(html("span", { class: "swatch", style: `background: ${colour}` }));
-    return button;
-  });
-  byId("chosen").replaceChildren(...legend);
-  for (const button of document.querySelectorAll("#timeline button")) {
+  wordChart.axes(240, Math.max(0, ...values), 6, percent);
+  for (const [word, colour] of chosen) wordChart.line(data.shown, trends.get(word), colour);
+  readWords();
+}
+
+function showWords() {
+  byId("chosen").replaceChildren(...[...chosen].map(removeButton));
+  byId("word-limit").replaceChildren();
+  for (const button of document.querySelectorAll("#timeline .word")) {
     button.setAttribute("aria-pressed", chosen.has(button.value));
   }
+  drawWords();
 }
 
 function choose(word) {
-  if (chosen.has(word)) return;
-  if (chosen.size === data.colours.length) chosen.delete(chosen.keys().next().value);
   const used = [...chosen.values()];
-  chosen.set(word, data.colours.find((colour) => !used.includes(colour)));
+  if (!chosen.has(word)) chosen.set(word, colours.find((colour) => !used.includes(colour)));
 }
 
-function wordButton(word, attributes = {}) {
-  const button = html("button", { value: word, ...attributes }, html("bdi", {}, word));
+function add(word) {
+  if (chosen.size < colours.length || chosen.has(word)) {
+    choose(word);
+    showWords();
+  } else {
+    const limit = `The chart holds ${colours.length} words. Remove one to add `;
+    byId("word-limit").replaceChildren(limit, html("bdi", {}, word), ".");
+    byId("word-limit").scrollIntoView({ block: "nearest" });
+  }
+}
+
+function remove(word) {
+  chosen.delete(word);
+  showWords();
+}
+
+function removeButton([word, colour], position) {
+  const attributes = { value: word, "aria-label": `Remove ${word}` };
+  const button = html("button", attributes, swatch(colour), html("bdi", {}, word));
   button.addEventListener("click", () => {
-    if (!chosen.delete(word)) choose(word);
-    drawWords();
+    remove(word);
+    const rest = byId("chosen");
+    (rest.children[position] ?? rest.lastChild ?? byId("pick-word")).focus();
   });
+  return button;
+}
+
+function wordButton(word, isNew = false) {
+  const attributes = { value: word, class: isNew ? "word new" : "word" };
+  const button = html("button", attributes, html("bdi", {}, word));
+  button.addEventListener("click", () => (chosen.has(word) ? remove(word) : add(word)));
   return button;
 }
 
 function showSnapshots() {
   const columns = topic.top.map((words, i) => {
     const isNew = (word) => i > 0 && !topic.top[i - 1].includes(word);
-    const buttons = words.map((word) => wordButton(word, isNew(word) ? { class: "new" } : {}));
+    const buttons = words.map((word) => wordButton(word, isNew(word)));
     return html("div", {}, html("b", {}, data.periods[data.snapshots[i]]), ...buttons);
   });
   byId("snapshots").replaceChildren(...columns);
@@ -159,23 +145,32 @@ function showTopic() {
   trends = new Map(topic.trends);
   chosen.clear();
   const changed = [...topic.rose.slice(0, 2), ...topic.fell.slice(0, 1)];
-  [...data.tracked.slice(0, 3), ...(changed.length ? changed : topic.top[0].slice(0, 3))].forEach(choose);
+  const leading = changed.length ? changed : topic.top[0].slice(0, 3);
+  [...data.tracked.slice(0, 3), ...leading].forEach(choose);
   const options = [...trends.keys()].sort().map((word) => new Option(word, word));
-  byId("pick-word").replaceChildren(new Option("Add a word…", ""), ...options);
+  byId("pick-word").replaceChildren(new Option("Choose a word…", ""), ...options);
   drawShares();
   showSnapshots();
   showChanges("rose");
   showChanges("fell");
-  drawWords();
+  showWords();
   showDocuments();
 }
 
 byId("pick-topic").addEventListener("change", showTopic);
 byId("pick-period").addEventListener("change", showDocuments);
-byId("pick-word").addEventListener("change", ({ target }) => {
-  if (target.selectedIndex > 0) choose(target.value);
-  target.selectedIndex = 0;
+// A select changes at every arrow key and letter, so a word waits for the button.
+byId("add-word").addEventListener("click", () => {
+  if (byId("pick-word").selectedIndex > 0) add(byId("pick-word").value);
+  else byId("pick-word").focus();
+});
+addEventListener("resize", () => {
+  drawShares();
   drawWords();
 });
-drawCounts();
+// After Back, the browser restores the pickers once this script has run, and fires no change.
+addEventListener("pageshow", () => {
+  if (topic === data.topics[byId("pick-topic").value]) showDocuments();
+  else showTopic();
+});
 showTopic();
