@@ -28,7 +28,9 @@ def test_the_losses_notebook_trains_its_three_models():
 
 
 def test_the_default_recipe_wins_in_the_imbalance_notebook():
-    accuracy = execute("imbalanced_mnist.ipynb")["accuracy"]
+    found = execute("imbalanced_mnist.ipynb")
+    accuracy = found["accuracy"]
+    assert found["report"].metrics["accuracy"] == accuracy["default recipe"]
     assert accuracy["default recipe"] > max(0.85, accuracy["cross-entropy"])
 
 

@@ -55,11 +55,11 @@ def run(
         data_dir: Where the tables are; by default RLL_JAX_DATA_DIR, else the user's cache.
     """
     folder = downloads.data_folder(data_dir) / "tables"
-    splits = [dict(_splits(folder, validation, seed)) for seed in range(seeds)]
+    by_seed = [dict(_splits(folder, validation, seed)) for seed in range(seeds)]
     rows = []
     for model, make in (MODELS | ABLATIONS if validation else MODELS).items():
         rows.append([model])
-        for table in splits[0]:
+        for table in by_seed[0]:
             results = [
                 cells.cell(
                     workdir,
@@ -69,10 +69,10 @@ def run(
                     seed=seed,
                     validation=validation,
                 )
-                for seed, split in enumerate(splits)
+                for seed, split in enumerate(by_seed)
             ]
             rows[-1].append(cells.spread(100 * x["balanced_accuracy"] for x in results))
-    print(cells.markdown(["", *splits[0]], rows))
+    print(cells.markdown(["", *by_seed[0]], rows))
     print(f"\nHardware: {cells.hardware()}.")
 
 

@@ -1,4 +1,4 @@
-"""Reads delimited text: finds its dialect and header in the first rows, then gathers its columns."""
+"""Reads delimited text: finds its dialect and header in the first rows, then its columns."""
 
 import array
 import csv

@@ -1,6 +1,7 @@
-"""Models saved in format version 1 must open in every later release, and give what they gave.
+"""Models saved in any format version must open in every later release, and give what they gave.
 
-Never write them again. Running this file adds only those of `MODELS` that have no folder yet.
+Never write them again. Running this file adds only those of `MODELS` that have no folder yet for
+the current version.
 """
 
 import json
@@ -11,8 +12,10 @@ import pandas as pd
 import pytest
 
 import rll_jax
+from rll_jax.estimators.storage import FORMAT_VERSION
 
-FOLDER = pathlib.Path(__file__).parent / "saved_models_v1"
+HERE = pathlib.Path(__file__).parent
+FOLDER = HERE / f"saved_models_v{FORMAT_VERSION}"
 ROWS = np.arange(12)
 LABELS = np.array(["été", "-1", "b"])[ROWS % 3]
 TABLE = pd.DataFrame(
@@ -20,6 +23,15 @@ TABLE = pd.DataFrame(
 )
 IMAGES = (np.arange(12 * 16).reshape(12, 4, 4) ** 2 % 251).astype(np.uint8)
 TEXTS = ["été Straße été cats", "мир हिन्दी мир dogs", "cats dogs мир été"] * 4
+# These two are read differently in each format version.
+MESSY = TABLE.assign(
+    country=["NA", "ZA", "ZA", None] * 3,
+    tick=["x", None] * 6,
+    day=pd.to_datetime(["2019-03-04", "2020-01-01"] * 6),
+    stay=pd.to_timedelta([10, 90_000, 10] * 4, unit="s"),
+)
+PAGES = ['<a href="x">été STRASSE</a> sea level', "İzmir &eacute;t&eacute; Straße sea"] * 6
+PAGE_WORDS = ["été", "href", "straße", "sea level", "sea", "izmir"]
 YEARS = np.repeat([2000, 2001, 2003], 4)
 
 CLASSIFIER = {"hidden": (3,), "epochs": 1, "augmentation": 0, "learning_rate": 0.02}
@@ -29,6 +41,8 @@ PICTURES = {"latent_size": 2, "hidden_size": 4, "embedding_size": 4, "blocks": (
 PICTURES |= {"validation_share": 0, "batch_size": 4, "learning_rate": 0.02}
 MODELS = {
     "table": rll_jax.Classifier(**CLASSIFIER),
+    "messy": rll_jax.Classifier(**CLASSIFIER),
+    "pages": rll_jax.TopicModel("lda", **TOPICS),
     "cnn": rll_jax.Classifier(**CLASSIFIER, channels=(2,)),
     "lda": rll_jax.TopicModel("lda", **TOPICS),
     "neural": rll_jax.TopicModel("neural", **TOPICS, hidden_sizes=(3, 3)),
@@ -39,24 +53,31 @@ MODELS = {
     "svae": rll_jax.ImageModel("svae", **PICTURES, num_components=2),
     "kvae": rll_jax.ImageModel("kvae", **PICTURES, num_components=2),
 }
+INPUTS = {"table": TABLE, "messy": MESSY, "pages": PAGES}
 
 
 def outputs(name, model):
     """What involves no random draws."""
     if isinstance(model, rll_jax.Classifier):
-        inputs = (TABLE if name == "table" else IMAGES)[3:6]
+        inputs = INPUTS.get(name, IMAGES)[3:6]
         return {"classes": model.classes_, "probabilities": model.predict_proba(inputs)}
     if isinstance(model, rll_jax.TopicModel):
-        proportions = model.transform(TEXTS[3:6], times=YEARS[3:6])
+        proportions = model.transform(INPUTS.get(name, TEXTS)[3:6], times=YEARS[3:6])
         return {"words": model.vocabulary_, "topics": model.topic_word_, "proportions": proportions}
     methods = ("transform", "component_weights", "reconstruct")
     return {method: getattr(model, method)(IMAGES[:2]) for method in methods}
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("name", MODELS)
-def test_a_saved_model_opens_and_gives_its_old_outputs(name):
-    expected = json.loads((FOLDER / name / "expected.json").read_text())
-    found = outputs(name, rll_jax.load(FOLDER / name))
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_saved_model_opens_and_gives_its_old_outputs(tmp_path, version, name, saved_again):
+    folder = HERE / f"saved_models_v{version}" / name
+    assert json.loads((folder / "model.json").read_text())["format_version"] == version
+    expected = json.loads((folder / "expected.json").read_text())
+    if saved_again:
+        rll_jax.load(folder).save(folder := tmp_path)
+    found = outputs(name, rll_jax.load(folder))
     assert found.keys() == expected.keys()
     for key, value in expected.items():
         if key in ("classes", "words"):
@@ -67,9 +88,13 @@ def test_a_saved_model_opens_and_gives_its_old_outputs(name):
 
 def write(name, model):
     if isinstance(model, rll_jax.TopicModel):
-        model.fit(TEXTS, times=YEARS if name == "dynamic_etm" else None)
+        times, words = (
+            YEARS if name == "dynamic_etm" else None,
+            PAGE_WORDS if name == "pages" else None,
+        )
+        model.fit(INPUTS.get(name, TEXTS), times=times, vocabulary=words)
     else:
-        model.fit(TABLE if name == "table" else IMAGES, LABELS)
+        model.fit(INPUTS.get(name, IMAGES), LABELS)
     model.save(FOLDER / name)
     expected = {key: np.asarray(value).tolist() for key, value in outputs(name, model).items()}
     (FOLDER / name / "expected.json").write_text(json.dumps(expected) + "\n")

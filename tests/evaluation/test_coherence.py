@@ -92,3 +92,9 @@ def test_wrong_shapes_are_refused():
         coherence.npmi(peaked([0, 1]), np.ones((2, 41)))
     with pytest.raises(ValueError, match=r"\[K, V\]"):
         coherence.diversity(np.ones((2, 3, 4)))
+
+
+def test_two_disjoint_topics_of_equally_likely_words_are_not_flat():
+    halves = np.kron(np.eye(2), np.ones(30))
+    assert coherence.diversity(halves / 30) == 1
+    assert coherence.npmi(halves / 30, halves).tolist() == pytest.approx([1, 1])

@@ -362,3 +362,18 @@ def test_what_was_written_is_read_back(
     sizes, a, b, _ = map(list, zip(*rows, strict=True))
     assert (table.names, list(table.rows)) == (["size", "a", "b"], lines)
     assert (table.text("a"), table.text("b"), values(table)["size"]) == (a, b, sizes)
+
+
+@pytest.mark.parametrize("block", [200, 1 << 20])
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", ",")])
+def test_numbers_parsed_on_the_way_in_equal_those_parsed_afterwards(
+    read, monkeypatch, block, delimiter, mark
+):
+    monkeypatch.setattr(records, "_BLOCK_CHARACTERS", block)
+    rows = [[f"{n}{mark}5", str(n % 3), str(n % 2), "007"] for n in range(400)]
+    rows[300][:3], rows[350][2], rows[360] = ["None", f"1{mark}234", "NA"], "more", [""] * 4
+    content = "".join(delimiter.join(row) + "\n" for row in [list("abcy"), *rows])
+    quick, plain = read(content, as_written=[-1]), read(content)
+    assert [column.type == "double" for column in quick.arrow.columns] == [True, True, False, False]
+    assert quick.text("y")[0] == "007"
+    pd.testing.assert_frame_equal(quick.into_frame(), plain.into_frame())

@@ -182,3 +182,10 @@ def test_importing_a_loss_loads_nothing_heavy():
         "print({'flax', 'sklearn', 'matplotlib', 'pandas', 'optax'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("shape", [(4,), (4, 1)])
+@pytest.mark.parametrize("loss", [rll_jax.reflective_cross_entropy, rll_jax.focal_loss])
+def test_a_single_logit_gets_advice(loss, shape):
+    with pytest.raises(ValueError, match=r"binary head.*jnp\.stack"):
+        loss(np.zeros(shape), np.array([0, 1, 1, 0]))

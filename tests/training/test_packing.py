@@ -56,3 +56,13 @@ def test_no_documents_make_no_batches():
 def test_documents_that_do_not_fit_are_refused(counts):
     with pytest.raises(ValueError, match="25 rows do not fit"):
         packing.pack(counts, np.array([1]), 8, 24)
+
+
+def test_few_shapes_hold_every_document_however_long():
+    lengths = np.append(np.random.default_rng(0).integers(0, 90, 38), [70_000, 0])
+    counts = sparse.vstack([sparse.csr_matrix(np.arange(70_000) < n) for n in lengths] * 40, "csr")
+    batches = list(packing.in_few_shapes(counts, np.arange(1600)))
+    documents = np.concatenate([batch.documents for batch in batches])
+    assert documents[documents >= 0].tolist() == list(range(1600))
+    assert sum(int(batch.counts.sum()) for batch in batches) == counts.nnz
+    assert len({batch.words.shape for batch in batches}) <= 4

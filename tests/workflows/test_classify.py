@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ def test_a_table_goes_to_a_report_a_model_and_predictions(table, tmp_path):
     done = launch("classify", f"--data={table}", *flags, f"--workdir={workdir}")
     assert done.returncode == 0, done.stderr
     assert str(workdir / "report.html") in done.stdout
-    assert "Windows-1252" in done.stderr
+    assert "Windows-1252; --encoding names" in done.stderr
     metrics = json.loads((workdir / "metrics.json").read_text())
     assert list(metrics["losses"]) == ["reflective", "logit_adjusted", "plain"]
     assert (
@@ -78,7 +79,14 @@ def test_no_flags_compare_losses_on_the_digits(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("flag", "message"), [("--label_column=nope", "'nope'"), ("--epochs=many", "--epochs")]
+    ("flag", "message"),
+    [
+        (
+            "--label_column=`nope`",
+            "'`nope`'; its columns are 'a', 'Kind', 'b', 'c'. Give --label_column a",
+        ),
+        ("--epochs=many", "--epochs"),
+    ],
 )
 def test_bad_input_exits_2_and_writes_nothing(table, tmp_path, flag, message):
     done = launch("classify", f"--data={table}", flag, f"--workdir={tmp_path / 'run'}")
@@ -113,3 +121,18 @@ def test_a_word_among_numeric_test_labels_is_a_class_that_is_always_missed(table
     recall = pd.read_csv(tmp_path / "run" / "class_scores.csv").set_index("class")["recall"]
     assert recall["other"] == 0 and recall["1"] > 0.5
     assert rll_jax.load(tmp_path / "run" / "model").classes_.tolist() == [1, 2, 10]
+
+
+def test_many_classes_never_need_all_their_probabilities_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("rll_jax.evaluation.classification.MAX_RANKED_CELLS", 1000)
+    pd.DataFrame({"x": np.arange(12_000) % 7, "y": np.arange(12_000) % 3000}).to_csv(
+        data := tmp_path / "a.csv", index=False
+    )
+    options = {"loss": ["focal"], "hidden": (), "epochs": 1, "steps_per_epoch": 1}
+    tracemalloc.start()
+    try:
+        found = classify.run(data=data, test_data=data, workdir=tmp_path / "run", **options)
+        assert tracemalloc.get_traced_memory()[1] < 12_000 * 3000 * 4
+    finally:
+        tracemalloc.stop()
+    assert found["roc_auc"] is None and found["log_loss"] > 5

@@ -97,6 +97,9 @@ def test_long_texts_become_paragraphs_and_a_stop_list_is_used(articles, tmp_path
         f"#{n:02}.txt" for n in range(12)
     ]
     np.testing.assert_allclose(read(folder / "text_topics.csv").sum(axis=1), 1, 1e-5)
+    apply.run(model_dir=folder / "model", data=tmp_path / "texts", output=tmp_path / "out.csv")
+    applied, trained = pd.read_csv(tmp_path / "out.csv"), pd.read_csv(folder / "text_topics.csv")
+    pd.testing.assert_frame_equal(applied, trained)
     assert word not in rll_jax.load(folder / "model").vocabulary_
 
 

@@ -269,7 +269,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             num_images,
             seed,
         )
-        self.image_shape_ = (*shape, 1)[:3]
+        self.image_shape_, self.n_features_in_ = (*shape, 1)[:3], int(np.prod(shape))
         self.settings_ = dataclasses.asdict(settings)
         kept = num_images - held_out_count(num_images, settings.validation_share)
         self._model = settings.build(self.image_shape_, kept)
@@ -299,6 +299,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
 

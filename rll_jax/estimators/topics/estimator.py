@@ -345,6 +345,7 @@ class TopicModel(TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
     def _fit(self, X: Any, times: Any, words: Iterable[str] | None) -> Documents:

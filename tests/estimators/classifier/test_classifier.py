@@ -4,12 +4,14 @@ import pickle
 import flax.linen as nn
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rll_jax
 from rll_jax import Classifier, DivergenceError, InputError
@@ -28,11 +30,6 @@ def blobs(counts, seed=0, spread=3.0):
 
 X, Y = blobs([400, 40, 10])
 X_TEST, Y_TEST = blobs([200] * 3, seed=1)
-
-
-@parametrize_with_checks([Classifier(hidden=(), epochs=2, learning_rate=0.05)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -221,3 +218,43 @@ def test_shuttle(data_dir):
     train, test = (pd.read_csv(data_dir / f"tables/shuttle_{x}.csv.gz") for x in ("train", "test"))
     model = Classifier().fit(train.iloc[:, :-1], train.iloc[:, -1])
     assert balanced_accuracy_score(test.iloc[:, -1], model.predict(test)) > 0.95
+
+
+@pytest.mark.parametrize("kind", [pl.from_pandas, pa.Table.from_pandas])
+def test_any_data_frame_is_matched_by_name(kind):
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(
+        city=pd.Categorical(np.where(Y == 1, "1", "2")),
+        member=pd.array([True, False, None] * 150, "boolean"),
+        visits=pd.array([1, 2, None] * 150, "Int64"),
+        at=pd.date_range("2020-01-01", periods=450),
+    )
+    expected = Classifier(**QUICK).fit(frame, Y).predict_proba(frame)
+    model = Classifier(**QUICK).fit(kind(frame), kind(pd.DataFrame({"y": Y}))["y"])
+    np.testing.assert_array_equal(model.predict_proba(kind(frame.iloc[:, ::-1])), expected)
+
+
+def test_a_sparse_matrix_gives_what_the_dense_one_does():
+    dense = X * (X > 0.5)
+    expected = Classifier(**QUICK).fit(dense, Y).predict_proba(dense)
+    model = Classifier(**QUICK).fit(sparse.coo_array(dense), Y)
+    np.testing.assert_array_equal(model.predict_proba(sparse.csc_matrix(dense)), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [(object, "i"), ("Int64", "i"), ("int64[pyarrow]", "i"), ("category", "i"), ("boolean", "b"),
+     ("string", "O"), ("datetime64[s]", "M")],
+)  # fmt: skip
+def test_labels_come_back_in_their_own_type(tmp_path, dtype, kind):
+    labels = pd.Series(np.sign(Y)).astype(dtype)
+    Classifier(**QUICK).fit(X, labels).save(tmp_path)
+    model = rll_jax.load(tmp_path)
+    assert model.predict(X).dtype.kind == kind
+    assert (model.predict(X) == labels.to_numpy()).mean() > 0.9
+
+
+def test_a_continuous_label_is_called_that():
+    with pytest.warns(UserWarning, match="look like a continuous number"):
+        Classifier(hidden=(), epochs=1).fit(X, np.arange(450) % 60 + 18)
+    with pytest.raises(InputError, match="continuous number"):
+        Classifier().fit(X, X[:, 0])

@@ -140,3 +140,13 @@ def test_bad_dates_and_sizes_are_refused(model):
     wide = sparse.eye(2, 40_000, format="csr")
     with pytest.raises(InputError, match="longer `period`"):
         TopicModel("dynamic_etm", period="month").fit(wide, times=[1950, 2020])
+
+
+def test_the_order_of_day_and_month_is_remembered(tmp_path):
+    texts = ["cats purr", "stocks fall"] * 14
+    dates = [f"{day + 1:02}.{day % 3 + 1:02}.2020" for day in range(28)]
+    model = rll_jax.TopicModel("dynamic_etm", num_topics=2, epochs=1, period="month")
+    together = model.fit_transform(texts, times=dates)
+    model.save(tmp_path)
+    alone = rll_jax.load(tmp_path).transform(texts[6:7], times=["07.01.2020"])
+    np.testing.assert_allclose(alone, together[6:7], atol=1e-6)

@@ -2,7 +2,11 @@ import functools
 import inspect
 
 import docstring_parser
+import jax
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import optimize, sparse
 from sklearn.base import clone
@@ -279,3 +283,42 @@ def test_unusable_input_is_refused(options, message):
 def test_every_argument_is_documented_for_the_flags():
     documented = docstring_parser.parse(inspect.getdoc(TopicModel)).params
     assert TopicModel().get_params().keys() <= {item.arg_name for item in documented}
+
+
+TEXTS = [" ".join(tokens) for tokens in as_tokens(TEST)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [np.array(TEXTS)[:, None], pd.DataFrame({"text": TEXTS}), pl.DataFrame({"text": TEXTS}),
+     pl.Series(TEXTS), pa.array(TEXTS), pd.DataFrame(TEST.toarray(), columns=WORDS).iloc[:, ::-1]],
+)  # fmt: skip
+def test_a_column_of_texts_is_texts_and_a_frame_of_counts_is_matched_by_word(form):
+    assert (fitted("lda").count(form) != TEST).nnz == 0
+
+
+def test_pandas_output_keeps_the_index():
+    model = TopicModel("lda", num_topics=2, epochs=1).set_output(transform="pandas")
+    texts = pd.Series(TEXTS, range(700, 900))
+    pd.testing.assert_frame_equal(model.fit_transform(texts), model.transform(texts))
+    assert model.transform(texts).index.equals(texts.index)
+
+
+def test_a_model_of_paragraphs_cuts_new_texts_too(tmp_path):
+    texts = ["\n\n".join(TEXTS[start::20]) for start in range(20)]
+    model = TopicModel("lda", num_topics=4, paragraphs=True)
+    found = model.fit_transform(texts)
+    model.save(tmp_path)
+    np.testing.assert_array_equal(rll_jax.load(tmp_path).transform(texts), found)
+    two = [" ".join([word] * count) for word, count in (("w10", 40), ("w50", 120))]
+    mixed = model.transform(["\n\n".join(two)])
+    np.testing.assert_allclose(mixed[0], [0.25, 0.75] @ model.transform(two), atol=1e-6)
+
+
+def test_any_number_of_documents_compiles_a_handful_of_programs(caplog):
+    model = fitted("lda")
+    with jax.log_compiles():
+        for size in range(1, 200, 7):
+            model.transform(TEST[:size])
+        jax.jit(lambda x: x + 1)(1)  # Shows that compilations are seen.
+    assert 1 <= sum(line.startswith("Compiling") for line in caplog.messages) <= 4
