@@ -1,7 +1,7 @@
 """rll-classify: trains classifiers on a table or on images, and compares their losses."""
 
 from rll_jax import Classifier
-from rll_jax.io.tables import read_table
+from rll_jax.io.tables import CALLERS_OPTIONS, read_table
 from rll_jax.workflows.classify import run
 
 from . import cli
@@ -10,7 +10,7 @@ from . import cli
 def main() -> None:
     """The entry point."""
     cli.launch(
-        run, Classifier, read_table, skip=("random_state", "expect", "as_written"), distributed=True
+        run, Classifier, read_table, skip=("random_state", *CALLERS_OPTIONS), distributed=True
     )
 
 

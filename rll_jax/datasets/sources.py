@@ -204,12 +204,15 @@ def _read_arrays(
     if name.startswith("tfds:"):
         label = None if label_column is None else str(label_column)
         return tfds.read(name[5:], data_dir=data_dir, label_column=label, image_size=size)
-    if name in catalogue.BUILT_IN_IMAGES:
-        return catalogue.BUILT_IN_IMAGES[name](labelled)
+    path = None
     if name in catalogue.STORED_IMAGES:
-        return images.read(catalogue.locate(name, data_dir))
-    path = _existing(source, [*catalogue.BUILT_IN_IMAGES, *catalogue.STORED_IMAGES])
-    return images.read(path, image_size=size) if images.holds_arrays(path) else None
+        path = catalogue.locate(name, data_dir)
+    elif name not in catalogue.BUILT_IN_IMAGES:
+        path = _existing(source, [*catalogue.BUILT_IN_IMAGES, *catalogue.STORED_IMAGES])
+        if not images.holds_arrays(path):
+            return None
+    notes.unused(f"{source} is not a table", label_column=label_column)
+    return images.read(path, image_size=size) if path else catalogue.BUILT_IN_IMAGES[name](labelled)
 
 
 def _read_texts(
@@ -225,6 +228,8 @@ def _read_texts(
         found = corpora.find_columns(train, columns)
         return corpora.from_table(train, found), corpora.from_table(test, found) if test else None
     if name in catalogue.BUILT_IN_TEXTS:
+        ignored = {k: x for k, x in (columns | table_options).items() if k != "as_shown"}
+        notes.unused(f"{name} has its own dates and groups, and is no file", **ignored)
         return catalogue.BUILT_IN_TEXTS[name]()
     if stored := catalogue.STORED_TEXTS.get(name):
         path, columns = catalogue.locate(name, data_dir), {**stored.columns, **columns}

@@ -11,7 +11,8 @@ def upgraded(kind: str, config: dict[str, Any], version: int) -> dict[str, Any]:
 def _from_version_1(kind: str, config: dict[str, Any]) -> dict[str, Any]:
     config = {"notes": [], "doubts": []} | config
     if kind == "classifier" and (table := config["inputs"]["table"]):
-        config["notes"], table["decimal"] = table.pop("notes"), []
+        config["notes"] = table.pop("notes")
+        table |= {"decimal": [], "version": 1}
         for column in table["used"]:
             if not column["categories"]:
                 del column["categories"]

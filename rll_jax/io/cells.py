@@ -85,12 +85,29 @@ def as_frame(table: Any) -> pd.DataFrame | None:
     """Returns a data frame of pandas, polars or Arrow as one of pandas, and None for all else."""
     if isinstance(table, pd.DataFrame):
         return table
-    if not (hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns")):
+    if not _is_frame(table):
         return None
     arrow = pa.table(table)
     if len(set(arrow.column_names)) < arrow.num_columns:
         raise InputError("More than one column has the same name. Rename them.")
     return to_frame(dict(zip(arrow.column_names, arrow.columns, strict=True)))
+
+
+def only_column(table: Any) -> pd.Series | pa.ChunkedArray | None:
+    """Returns the column of a data frame that has just one, with its type as it is; else None."""
+    if not _is_frame(table) or table.shape[1] != 1:
+        return None
+    return table.iloc[:, 0] if isinstance(table, pd.DataFrame) else pa.table(table).column(0)
+
+
+def row_names(table: pd.DataFrame | pd.Series) -> list[Any]:
+    """Returns the index as one value for each row."""
+    return [", ".join(map(str, x)) if isinstance(x, tuple) else x for x in table.index]
+
+
+def _is_frame(table: Any) -> bool:
+    is_foreign = hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns")
+    return is_foreign or isinstance(table, pd.DataFrame)
 
 
 def spell(value: Any) -> str:

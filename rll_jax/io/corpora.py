@@ -77,14 +77,14 @@ def read(
         **table_options: Those of `tables.read_table` that the user gave.
     """
     encoding = table_options.get("encoding")
+    for_tables = {k: x for k, x in table_options.items() if k not in ("encoding", "as_shown")}
     word_list = files.at(vocabulary_file) if vocabulary_file else None
     if path.is_dir() or files.is_archive(file := files.at(path)):
         refuse_columns(columns, path)
-        for_tables = {name: x for name, x in table_options.items() if name != "encoding"}
         notes.unused(f"{path} is not a table", **columns, **for_tables)
         with files.listing(path) as listing:
             return _read_folder(path, listing, word_list, encoding)
-    if columns or table_options.keys() - {"encoding"} or file.suffix in tables.SUFFIXES:
+    if columns or for_tables or file.suffix in tables.SUFFIXES:
         notes.unused(f"{path} holds texts", vocabulary_file=vocabulary_file)
         expect = [
             str(spec) for spec in columns.values() if not re.fullmatch(r"[-+]?\d+", str(spec))
@@ -146,7 +146,8 @@ def from_files(texts: Mapping[str, str]) -> Corpora:
         )
 
     tops = {name.partition("/")[0] for name in texts}
-    parts = None if tops & texts.keys() else split_folders.find(tops)
+    nested = {name.partition("/")[0] for name in texts if name.count("/") > 1}
+    parts = split_folders.find(tops - texts.keys(), nested, loose=tops & texts.keys())
     if parts is None:
         return gather(""), None
     return gather(f"{parts[0]}/"), (gather(f"{parts[1]}/") if parts[1] else None)

@@ -54,6 +54,7 @@ def parse_dates(
     trained_day_first: bool | None = None,
     name: str = "times",
     rows: Sequence[Any] | None = None,
+    strict: bool = True,
 ) -> Dates:
     """Finds the day of each value, and notes what was assumed, such as a century.
 
@@ -69,6 +70,7 @@ def parse_dates(
         trained_day_first: The order in the training data, for values that do not settle it.
         name: What messages call the values, such as a file and its column.
         rows: What messages call each value's row. None counts from 1.
+        strict: Whether a value that is not a date is an error, or else a missing date.
 
     Raises:
         InputError: If a value is not a date, or the order of day and month is not settled.
@@ -97,6 +99,8 @@ def parse_dates(
             if text.lower() not in _MISSING:
                 days[position] = _parse(text, day_first is not False, assumed)
         except (ValueError, OverflowError) as error:
+            if not strict:
+                continue
             raise InputError(
                 f"{locate(text)} is not a date{_advice(text, day_first is not False)}."
             ) from error

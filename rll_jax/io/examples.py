@@ -127,6 +127,8 @@ def from_new_table(
             wanted.insert(position, "")
             notes.add(f"Column {position} of {table.source} was taken for the label and left out.")
         _name_by_position(table, wanted)
+    else:
+        notes.unused("the columns are matched by name", label_column=label_column)
     _keep_known(table, columns)
     return Examples(table.into_frame(trained), None, table.rows.to_numpy())
 

@@ -49,7 +49,8 @@ def read(path: Path, *, image_size: pictures.ImageSize | None = None) -> Splits:
         test = [entry for entry in entries if entry.match("test_batch.bin*")]
         return arrays.read_cifar(batches), (arrays.read_cifar(test) if test else None)
     folders = [entry.name for entry in entries if entry.is_dir() and _holds_pictures(entry)]
-    if parts := split_folders.find(folders):
+    nested = [name for name in folders if any(x.is_dir() for x in (path / name).iterdir())]
+    if parts := split_folders.find(folders, nested):
         train, held_out = parts
         return _read_folder(path / train, image_size), (
             _read_folder(path / held_out, image_size) if held_out else None

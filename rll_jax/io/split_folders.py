@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from rll_jax import notes
+from rll_jax.errors import quoted
 
 _ROLES = {
     "train": "train|training",
@@ -14,20 +15,31 @@ _ROLES = {
 _NAME = r"(?i)(.*[-_. ])?({})([-_. ]?(sets?|data|dataset|images?|imgs?|split|files|dir|\d+))?"
 
 
-def find(folders: Collection[str]) -> tuple[str, str | None] | None:
+def find(
+    folders: Collection[str], nested: Collection[str] = (), loose: Collection[str] = ()
+) -> tuple[str, str | None] | None:
     """Returns the training folder and any test folder, or None if these are not such folders.
 
-    >>> find(["Testing", "Training"]), find(["bus", "train"])
+    >>> find(["Meta", "Testing", "Training"]), find(["bus", "train"])
     (('Training', 'Testing'), None)
+
+    Args:
+        folders: The folders at the top.
+        nested: Those of them that have folders of their own.
+        loose: The files beside them that would otherwise be read.
     """
-    roles = {_role(folder): folder for folder in sorted(folders)}
-    # "freight train" beside "steam train" are classes.
-    if None in roles or [*map(_role, folders)].count("train") != 1:
+    # The plainest name of each role comes last, and so counts.
+    roles = {_role(x): x for x in sorted(folders, key=lambda x: (len(x), x), reverse=True)}
+    if [*map(_role, folders)].count("train") != 1:  # "freight train" and "steam train" are classes.
         return None
     train, test = roles["train"], roles.get("test", roles.get("validation"))
+    # Beside "finance", folders named "training" and "evaluation" are subjects like it.
+    if (None in roles or loose) and not (test and ("test" in roles or train in nested)):
+        return None
     if test:
         notes.add(f"The folder {test!r} is the test set, and {train!r} the training set.")
-    notes.add(*(f"The folder {x!r} was left out." for x in sorted({*folders} - {train, test})))
+    if others := sorted({*folders, *loose} - {train, test}):
+        notes.doubt(f"Left out as neither the training set nor the test set: {quoted(others)}.")
     return train, test
 
 

@@ -24,6 +24,8 @@ from rll_jax.io import (
 )
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".xls")
+# The arguments of `read_table` that its caller sets, and no user.
+CALLERS_OPTIONS = ("expect", "as_written", "as_shown")
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?")
 
@@ -130,6 +132,7 @@ def read_table(
     sheet: str | None = None,
     expect: Sequence[str] = (),
     as_written: Collection[str | int] | None = None,
+    as_shown: bool = True,
 ) -> Table:
     """Reads delimited text, JSON Lines, Parquet or xlsx, compressed or not.
 
@@ -144,6 +147,8 @@ def read_table(
         expect: Names of columns that the caller will ask for, which help to find the header.
         as_written: The only columns, by name or position, whose text the caller needs, so that
             the others may be parsed as they are read. By default it needs all.
+        as_shown: Whether a sheet is read as its user sees it. The models of format version 1 were
+            trained on the values as they are stored.
 
     Raises:
         InputError: The file is broken, has no rows, or is ambiguous without one of the options.
@@ -160,7 +165,7 @@ def read_table(
         notes.unused(f"{file} always names its columns", header=header)
         found = parquet.read(file)
     elif magic == b"PK\x03\x04":
-        found = xlsx.read(file, sheet=sheet, has_header=header, expect=expect)
+        found = xlsx.read(file, sheet=sheet, has_header=header, expect=expect, as_shown=as_shown)
     elif magic == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{file} is an old or encrypted workbook. Save it as xlsx or CSV.")
     else:

@@ -22,14 +22,19 @@ _TYPES = ({int}, {float}, {int, float}, {bool}, {datetime.datetime}, {datetime.t
 
 
 def read(
-    file: files.File, *, sheet: str | None, has_header: bool | None, expect: Sequence[str]
+    file: files.File,
+    *,
+    sheet: str | None,
+    has_header: bool | None,
+    expect: Sequence[str],
+    as_shown: bool,
 ) -> cells.Cells:
     """Reads a sheet's values. See `tables.read_table`."""
     with blaming(file, "is damaged or is not an xlsx workbook"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # About parts that hold no values.
         sheets = _open(file).worksheets
         chosen = _choose_sheet(sheets, sheet, expect, file)
-        rows = list(_rows(chosen))
+        rows = list(_rows(chosen, as_shown))
     if sheet is None and len(sheets) > 1:
         notes.add(f"The sheet {chosen.title!r} of {file} was read; `sheet` names another.")
     if not rows:
@@ -69,16 +74,16 @@ def _open(file: files.File) -> Any:
     return openpyxl.load_workbook(content, read_only=not has_merged_cells, data_only=True)
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+def _rows(sheet: Any, as_shown: bool = True) -> Iterator[tuple[int, list[Any]]]:
     """Yields the number and values of each row that is not blank."""
     merged_downwards: dict[tuple[int, int], Any] = {}
     if hasattr(sheet, "merged_cells"):
-        for area in sheet.merged_cells.ranges:
+        for area in sheet.merged_cells.ranges if as_shown else ():
             merged_downwards |= dict.fromkeys(area.left[1:], area.start_cell)
     else:
         sheet.reset_dimensions()  # Some programs record the wrong extent.
     for number, row in enumerate(sheet.iter_rows(), 1):
-        values = [_shown(cell) for cell in row]
+        values = [_shown(cell) if as_shown else cell.value for cell in row]
         if any(value is not None and str(value).strip() for value in values):
             for i in range(len(row)) if merged_downwards else ():
                 if above := merged_downwards.get((number, i + 1)):

@@ -18,9 +18,12 @@ from rll_jax.preprocessing import times
 MAX_CATEGORIES = 100
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp)($|[\W_]))|[a-z]Date")
+_DATE_NAME = re.compile(
+    r"(?i:^(?!.*to.?date)(.*[\W_])?(date|datetime|timestamp)($|[\W_]))|[a-z](?<!To)Date"
+)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAMPLE_CELLS = 20
+_DATES = ("date", "day number")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Amounts:
     Attributes:
         name: The column's name.
         fill: What stands in an empty cell: the training median, for times in seconds.
-        kind: "number", "duration" or "date".
+        kind: "number", "duration", "date", or "day number" for dates as a spreadsheet counts them.
         flags_empty: Whether that a cell is empty is a feature too.
         cycles: Those of `times.CYCLES` in which a date's place is a feature.
         day_first: Whether the training dates had the day first, if that made a difference.
@@ -55,7 +58,7 @@ class Amounts:
         empty = np.isnan(values)
         values = np.where(empty, self.fill, values)
         out[:] = (
-            times.date_features(values, self.cycles) if self.kind == "date" else values[:, None]
+            times.date_features(values, self.cycles) if self.kind in _DATES else values[:, None]
         )
         return empty
 
@@ -63,13 +66,15 @@ class Amounts:
         if self.kind != "number" and (seconds := times.typed_seconds(cells)) is not None:
             return seconds
         if self.kind == "duration":
-            return _checked(cells, times.duration_seconds(_text(cells)), "duration")
+            return _without_strays(cells, times.duration_seconds(_text(cells)), "duration")
         reading = _read_numbers(cells)
         if self.kind == "number":
-            return _checked(cells, reading, "number")
-        if not reading.words.any() and times.are_day_numbers(reading.values):
-            return times.day_number_seconds(reading.values)
-        return times.date_seconds(_text(cells), _column_place(cells), self.day_first)[0]
+            return _checked(cells, reading)
+        are_day_numbers = self.kind == "day number" or times.are_day_numbers(reading.values)
+        if are_day_numbers and reading.size >= reading.words.sum():
+            return times.day_number_seconds(_checked(cells, reading))
+        dates, _ = times.date_seconds(_text(cells), _column_place(cells), self.day_first)
+        return _without_strays(cells, dates, "date")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +110,13 @@ class Categories:
         # Programs respell what is missing, so a new spelling takes the place of the usual one.
         usual = self.fill or next(filter(_looks_missing, self.categories), None)
         if usual in self.categories:
-            slots[missing & (slots < 0)] = self.categories.index(usual)
+            respelled = missing & (slots < 0)
+            slots[respelled] = self.categories.index(usual)
+            if respelled.any() and self.fill is None:
+                notes.add(
+                    f"In column {self.name!r}, {quoted(values[respelled])} was taken for the "
+                    f"training rows' {usual!r}."
+                )
         known = slots[codes] >= 0
         out[known, slots[codes[known]]] = 1
         if not known.all() and not all(map(_looks_missing, self.categories)):
@@ -133,11 +144,9 @@ def fit(cells: pd.Series, *, is_alone: bool) -> Column | str:
         if len(known) and known.min() < known.max():
             if kind == "number" and not is_alone and _identify_rows(name, known):
                 return "identifiers or row numbers"
-            cycles = times.varying_cycles(known) if kind == "date" else ()
+            cycles = times.varying_cycles(known) if kind in _DATES else ()
             has_gaps = len(known) < len(values)
             return Amounts(name, float(np.median(known)), kind, has_gaps, cycles, day_first)
-        if len(known) == len(values):
-            return "constant or empty"
     # One value among blanks is a ticked box, so it comes here too.
     return _fit_categories(cells, reading)
 
@@ -157,28 +166,50 @@ def _read_amounts(
     if (seconds := times.typed_seconds(cells)) is not None:
         return "duration" if cells.dtype.kind == "m" else "date", seconds, None
     if not reading.words.any() or numbers.is_numeric(_arrow(_text(cells)), reading):
-        values = _checked(cells, reading, "number")
+        values = _checked(cells, reading)
         if _DATE_NAME.search(str(cells.name)) and times.are_day_numbers(values):
-            return "date", times.day_number_seconds(values), None
+            return "day number", times.day_number_seconds(values), None
         return "number", values, None
-    if reading.size:
-        return None
+    return None if reading.size > 1 else _read_written_times(cells, reading)
+
+
+def _read_written_times(
+    cells: pd.Series, reading: numbers.Reading
+) -> tuple[str, np.ndarray, bool | None] | None:
     text = _text(cells)
-    sample = text[reading.words][:_SAMPLE_CELLS]
-    if not times.duration_seconds(sample).words.any():
-        durations = times.duration_seconds(text)
-        return None if durations.words.any() else ("duration", durations.values, None)
-    try:
-        with notes.collect(pass_on=False):
-            times.date_seconds(sample, "", trained_day_first=True)
-    except InputError:
-        return None
-    try:
-        return "date", *times.date_seconds(text, _column_place(cells))
-    except InputError as error:
-        fault = str(error).partition(" Give `")[0]
-        notes.warn(f"{fault} So the column was not read as dates; write them as in 2019-03-31.")
-        return None
+    sample = text[reading.words][:_SAMPLE_CELLS]  # So that other words cost little.
+    if _is_mostly_read(times.duration_seconds(sample)):
+        kind, found, day_first = "duration", times.duration_seconds(text), None
+    else:
+        try:
+            with notes.collect(pass_on=False):
+                dates, _ = times.date_seconds(sample, _column_place(cells), trained_day_first=True)
+            if not _is_mostly_read(dates) or times.are_seasons(sample):
+                return None
+            kind, (found, day_first) = "date", times.date_seconds(text, _column_place(cells))
+        except InputError as error:
+            notes.warn(f"{error} As it is, the column was not read as dates.")
+            return None
+    return (
+        (kind, _without_strays(cells, found, kind), day_first) if _is_mostly_read(found) else None
+    )
+
+
+def _is_mostly_read(reading: numbers.Reading) -> bool:
+    return bool(reading.size > 0 and reading.words.sum() <= reading.size / 5)
+
+
+def _without_strays(cells: pd.Series, reading: numbers.Reading, kind: str) -> np.ndarray:
+    """Takes a word among times, such as "unknown", for an empty cell, and warns of that."""
+    if not reading.words.any():
+        return reading.values
+    row = int(reading.words.argmax())
+    fault = (
+        f"{cell_types.place(cells, row)}, column {cells.name!r}: {quoted([cells.iloc[row]])} is "
+        f"not a {kind} (such cells: {reading.words.sum():,})."
+    )
+    notes.warn(f"{fault} They count as empty.")
+    return reading.values
 
 
 def _fit_categories(cells: pd.Series, reading: numbers.Reading) -> Categories | str:
@@ -219,8 +250,9 @@ def _identify_rows(name: str, values: np.ndarray) -> bool:
 
 def _text(cells: pd.Series) -> pd.Series:
     """Returns any column as trimmed text, with "" where a cell is missing."""
-    if cells.dtype == object:
-        cells = cells.map(lambda x: cell_types.spell(x) if isinstance(x, bytes) else x)
+    if cells.dtype.kind in "OS" and not isinstance(cells.dtype, pd.StringDtype):
+        values = [cell_types.spell(x) if isinstance(x, bytes) else x for x in cells]
+        cells = pd.Series(values, cells.index, object)
     text = cells.astype(cell_types.TEXT).fillna("").str.strip()
     return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
 
@@ -242,12 +274,12 @@ def _read_numbers(cells: pd.Series) -> numbers.Reading:
     return numbers.read_plain(_arrow(text)) or numbers.read_numbers(_arrow(text))
 
 
-def _checked(cells: pd.Series, reading: numbers.Reading, kind: str) -> np.ndarray:
+def _checked(cells: pd.Series, reading: numbers.Reading) -> np.ndarray:
     if reading.words.any():
         row = int(reading.words.argmax())
         raise InputError(
             f"{cell_types.place(cells, row)}, column {cells.name!r}: {quoted([cells.iloc[row]])} "
-            f"is not a {kind}, in a column of {kind}s (such cells: {reading.words.sum():,}). "
+            f"is not a number, in a column of numbers (such cells: {reading.words.sum():,}). "
             "Correct it, or leave it empty to have it filled in."
         )
     if (infinite := np.abs(reading.values) > _FLOAT32_MAX).any():
@@ -277,7 +309,8 @@ def _looks_missing(category: str) -> bool:
 def _instants(spellings: Any, like: pd.Series) -> pd.Index:
     if like.dtype.kind == "m":
         return pd.to_timedelta(list(spellings), errors="coerce")
-    return pd.to_datetime(list(spellings), errors="coerce", format="ISO8601", utc=True)
+    local = [re.sub(r"(?<=:\d\d)[-+]\d\d:\d\d$", "", spelling) for spelling in spellings]
+    return pd.to_datetime(local, errors="coerce", format="ISO8601", utc=True)
 
 
 def _column_place(cells: pd.Series) -> str:

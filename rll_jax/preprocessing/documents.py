@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from rll_jax import notes
-from rll_jax.errors import InputError
+from rll_jax.errors import InputError, quoted
 from rll_jax.io import cells
 from rll_jax.io.corpora import Corpus
 from rll_jax.io.dates import Dates, parse_dates
@@ -57,14 +57,14 @@ class Documents:
             if all(kind.kind in "biuf" for kind in frame.dtypes):
                 is_named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
                 words = list(map(str, frame.columns)) if is_named else None
-                return cls(counts=frame.to_numpy(float), words=words, ids=list(frame.index))
+                return cls(counts=frame.to_numpy(float), words=words, ids=cells.row_names(frame))
             if frame.shape[1] > 1:
                 raise InputError(
                     "X is a table of several columns. Pass the one that holds the texts."
                 )
-            X = frame.iloc[:, 0]
+            X = cells.only_column(X)
         if isinstance(X, pd.Series):
-            return cls(X.tolist(), ids=list(X.index))
+            return cls(X.tolist(), ids=cells.row_names(X))
         if sparse.issparse(X):
             return cls(counts=X)
         if hasattr(X, "to_pylist"):
@@ -113,7 +113,10 @@ class Documents:
             notes.unused("a given vocabulary is kept as it is", stop_words=stop_words)
         if words is None:
             words = self.words or map(str, range(self.counts.shape[1]))
-        return self.counted(Vocabulary(words, tokenizer=tokenizer))
+        vocabulary = Vocabulary(words, tokenizer=tokenizer)
+        # A vocabulary that shares no word with the columns' names gives them new ones.
+        renames = set(vocabulary.words).isdisjoint(self.words or ())
+        return dataclasses.replace(self, words=None if renames else self.words).counted(vocabulary)
 
     def counted(self, vocabulary: Vocabulary) -> Self:
         """Counts a model's words. Given counts are matched to them by name, if both have names."""
@@ -128,6 +131,11 @@ class Documents:
             assert self.words is not None
             given = count_matrices.as_counts(self.counts, len(self.words))
             counts = count_matrices.reordered(given, self.words, known)
+            if set(known).isdisjoint(self.words):
+                notes.warn(
+                    f"The counts are of {quoted(self.words, 3)}, and the model knows none of those "
+                    f"words. Its own are {quoted(known, 3)}."
+                )
         return dataclasses.replace(
             self, counts=counts, words=known, vocabulary=vocabulary
         ).checked()

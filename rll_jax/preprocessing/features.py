@@ -37,11 +37,13 @@ class FeatureEncoder:
         columns: The names of all the training columns, in order, those left out included.
         used: The columns that give features.
         decimal: How the training file wrote its numbers.
+        version: The format version of the model that it was fitted for.
     """
 
     columns: tuple[str, ...]
     used: tuple[Column, ...]
     decimal: Convention
+    version: int = 2
 
     @classmethod
     def fit(cls, table: Features, *, flag_empty: bool = True) -> Self:
@@ -128,7 +130,7 @@ class FeatureEncoder:
             return Categories(**values) if "categories" in fields else Amounts(**values)
 
         used = tuple(map(column, saved["used"]))
-        return cls(tuple(saved["columns"]), used, Convention(*saved["decimal"]))
+        return cls(tuple(saved["columns"]), used, Convention(*saved["decimal"]), saved["version"])
 
     @functools.cached_property
     def _takes_plain_numbers(self) -> bool:

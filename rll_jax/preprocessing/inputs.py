@@ -91,11 +91,11 @@ def as_labels(y: Any) -> np.ndarray:
     """Returns labels as an array of their own type, even from an object or nullable column."""
     if y is None:
         raise InputError("Classifier requires y to be passed, but the target y is None.")
-    frame = cells.as_frame(y)
-    y = frame.iloc[:, 0] if frame is not None and frame.shape[1] == 1 else y
-    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
-        y = np.asarray(y, object)
-    values = column_or_1d(y, warn=True)
+    column = cells.only_column(y)
+    y = y if column is None else column
+    values = column_or_1d(np.asarray(y) if hasattr(y, "__array__") else y, warn=True)
+    if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) == "interval":
+        return values.astype(str)  # The bins of `pd.cut`.
     kinds = "integer", "boolean", "floating", "mixed-integer-float"
     if values.dtype == object and pd.api.types.infer_dtype(values, skipna=False) in kinds:
         return np.array(values.tolist())
@@ -152,7 +152,7 @@ def _check_label_type(values: np.ndarray) -> None:
             "Unknown label type: y is a continuous number, not classes. That is a task for "
             "regression; to classify, put it into a few bins first."
         )
-    if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
+    if values.dtype.kind in "OSc" and pd.api.types.infer_dtype(values) != "string":
         kinds = sorted({type(label).__name__ for label in values})
         raise InputError(
             f"Unknown label type: y holds {' and '.join(kinds)}. Make the labels all text, all "

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from rll_jax.errors import InputError
 from rll_jax.io import dates, numbers
 
 DAY = 86_400
@@ -13,7 +14,11 @@ CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 
 _ZONE = r"(?:Z| ?[-+][\d:]{2,5}| [a-z]{3,4})?"
 _CLOCK = rf"(?i)(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([ap]m))?{_ZONE}$"
-_DURATION = re.compile(r"(-?\d+ days?,? ?)?\+?(\d+:\d\d(:\d\d(\.\d+)?)?)?|-?P[\d.TDHMS]+")
+_DURATION = re.compile(
+    r"(-?\d+ days?,? ?)?\+?(\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?)?"
+    r"|-?P(?=\d+D|T\d)(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?"
+)
+_SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 # 1927 to 2064, as a spreadsheet counts days, and its count for 1 January 1970.
 _DAY_NUMBERS = (10_000, 60_000)
 _DAY_NUMBER_OF_1970 = 25_569
@@ -41,15 +46,21 @@ def day_number_seconds(values: np.ndarray) -> np.ndarray:
 
 def date_seconds(
     text: pd.Series, name: str, trained_day_first: bool | None = None
-) -> tuple[np.ndarray, bool | None]:
+) -> tuple[numbers.Reading, bool | None]:
     """Reads written dates as seconds since 1970, local time, and tells if the day came first.
 
     Raises:
-        InputError: A cell is not a date, or the order of day and month is not settled.
+        InputError: The order of day and month is not settled.
     """
-    text = text.mask(text.str.lower().isin(numbers.MISSING), "")
+    text = text.mask(text.str.lower().isin(numbers.MISSING_NUMBER), "")
     days = text.str.replace(_CLOCK, "", regex=True)
-    found = dates.parse_dates(days, trained_day_first=trained_day_first, name=name, rows=text.index)
+    try:
+        found = dates.parse_dates(
+            days, trained_day_first=trained_day_first, name=name, rows=text.index, strict=False
+        )
+    except InputError as error:  # A classifier has no option that would settle the order.
+        fault = re.split(" Give `| Write all", str(error))[0]
+        raise InputError(f"{fault} Write the dates as in 2019-03-31.") from None
     seconds = (found.days - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if (days != text).any():
         clock = text.str.extract(_CLOCK)
@@ -57,7 +68,14 @@ def date_seconds(
         half = clock[3].fillna("").str.lower().to_numpy(str)
         hours = np.where(half == "", hours, hours % 12 + 12 * (half == "pm"))
         seconds += 3600 * hours + 60 * minutes + rest
-    return seconds, found.day_first
+    words = np.isnan(seconds) & (text != "").to_numpy(bool)
+    return numbers.Reading(seconds, words), found.day_first
+
+
+def are_seasons(text: pd.Series) -> bool:
+    """Whether cells such as "2009/10" and "2010/11" each span two years, and name no month."""
+    matches = map(_SEASON.fullmatch, text)
+    return all(match and int(match[2]) == (int(match[1]) + 1) % 100 for match in matches)
 
 
 def duration_seconds(text: pd.Series) -> numbers.Reading:

@@ -108,13 +108,19 @@ class Vocabulary:
                 return None
             return seen.setdefault(word, len(seen))
 
-        encoded = _encode(documents, tokenizer, admit, admit, Phrases((), str), version=2)
+        given: set[str] = set()
+
+        def admit_token(word: str) -> int | None:
+            given.add(word)
+            return admit(word)
+
+        encoded = _encode(documents, tokenizer, admit, admit_token, Phrases((), str), version=2)
         blocks = [_count_block(*block, len(seen)) for block in _blocks(encoded)]
         words = list(seen)
         for block in blocks:
             block.resize(block.shape[0], len(words))
         if tokenizer == "words":
-            words = _merge_letter_cases(words, blocks)
+            words = _merge_letter_cases(words, given, blocks)
         frequency = sum((block.getnnz(axis=0) for block in blocks), np.zeros(len(words), int))
         size = sum(block.shape[0] for block in blocks)
         kept = pruning.prune(words, frequency, size, max_words, min_documents, max_share)
@@ -247,9 +253,15 @@ def _encode(
             raise InputError(f"Document {row} is of type {kind}, not a text or a list of tokens.")
 
 
-def _merge_letter_cases(words: list[str], blocks: list[sparse.csr_matrix]) -> list[str]:
-    """Adds up, in place, the columns of spellings that fold alike, under the commonest one."""
-    codes, distinct = pd.factorize(np.array(list(map(tokens.fold, words)), object))
+def _merge_letter_cases(
+    words: list[str], given: set[str], blocks: list[sparse.csr_matrix]
+) -> list[str]:
+    """Adds up, in place, the columns of spellings that fold alike, under the commonest one.
+
+    The `given` tokens of token lists stay as they are.
+    """
+    keys = [f" {word}" if word in given else tokens.fold(word) for word in words]
+    codes, distinct = pd.factorize(np.array(keys, object))
     if len(distinct) == len(words):
         return words
     totals = sum(np.asarray(block.sum(axis=0)).ravel() for block in blocks)

@@ -14,62 +14,71 @@ from pathlib import Path
 from rll_jax import atomic
 from rll_jax.errors import InputError
 
+MODEL = "model/model.json"
+
 _RECORD = ".written.json"
+# In place of a sum that is not known.
+_ANY_SUM = "any"
 
 
 def check(folder: Path, names: Iterable[str]) -> None:
     """Raises InputError if any of these files is there and is the user's own."""
-    written = _written(folder)
-    for name in names:
-        if (folder / name).exists() and name not in written:
-            raise InputError(
-                f"{folder / name} would be replaced, but no run wrote it, or it has been changed "
-                "since. Move it, or choose another folder or `workdir`."
-            )
+    _checked_sums(folder, names)
 
 
 def write(folder: Path, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Has each writer make its file, and removes the files that only an earlier run had.
+    """Has each writer make its file, and removes the files that only an earlier report had.
 
     Raises:
         InputError: One of the files is the user's own. Nothing has been written.
     """
-    check(folder, writers)
-    earlier = _written(folder)
-    sums = {name: [sha256] for name, sha256 in earlier.items()}
+    sums = _checked_sums(folder, writers)
     with contextlib.ExitStack() as stack:
         for name, writer in writers.items():
             writer(temporary := stack.enter_context(atomic.replacing(folder / name)))
             sums.setdefault(name, []).append(_sha256(temporary))
         atomic.write_text(folder / _RECORD, json.dumps(sums))
-    for name in earlier.keys() - writers.keys():
+    for name in sums.keys() - {*writers, MODEL}:
         (folder / name).unlink()
 
 
-def _written(folder: Path) -> dict[str, str]:
-    """Returns the sum of each file that is as a run left it."""
-    present = {path.name: path for path in folder.glob("*") if path.is_file()}
-    if _RECORD not in present:
-        return {name: _sha256(present[name]) for name in _unrecorded(present) if name in present}
-    with contextlib.suppress(ValueError, TypeError, AttributeError):
-        record = json.loads(present[_RECORD].read_bytes())
-        found = {name: _sha256(present[name]) for name in record.keys() & present.keys()}
-        return {name: sha256 for name, sha256 in found.items() if sha256 in record[name]}
-    return {}
+def write_model(folder: Path, save: Callable[[Path], object]) -> None:
+    """Has a model saved, unless that would replace one that the user put there."""
+    sums = _checked_sums(folder, [MODEL])
+    atomic.write_text(folder / _RECORD, json.dumps(sums | {MODEL: [_ANY_SUM]}))
+    save((folder / MODEL).parent)
+    atomic.write_text(folder / _RECORD, json.dumps(sums | {MODEL: [_sha256(folder / MODEL)]}))
 
 
-def _unrecorded(present: Mapping[str, Path]) -> list[str]:
-    """The files of a folder from release 0.1.0, which kept no record but its page's links."""
-    page = present["report.html"].read_text("utf-8", "replace") if "report.html" in present else ""
-    if "<footer>Made with rll_jax." not in page:
-        return []
-    names = [
-        "report.html",
-        "metrics.json",
-        "settings.flags",
-        *re.findall(r'href="(\w+\.csv)"', page),
-    ]
-    return names + ["text_topics.csv"] * ("<dt>paragraphs</dt><dd>True" in page)
+def _checked_sums(folder: Path, wanted: Iterable[str]) -> dict[str, list[str]]:
+    """Returns the sum of each file that is as a run left it. A `wanted` one must be, if any."""
+    present = {path.name for path in folder.glob("*")} | {MODEL}
+    sums: dict[str, list[str]] = {}
+    for name, known in _record(folder).items():
+        if name in present and (folder / name).is_file():
+            sha256 = _sha256(folder / name)
+            sums |= {name: [sha256]} if {sha256, _ANY_SUM}.intersection(known) else {}
+    for name in wanted:
+        if (folder / name).exists() and name not in sums:
+            raise InputError(
+                f"{folder / name} would be replaced, but no run wrote it, or it has been changed "
+                "since. Move it, or choose another folder or `workdir`."
+            )
+    return sums
+
+
+def _record(folder: Path) -> dict[str, list[str]]:
+    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
+        return {k: list(x) for k, x in json.loads((folder / _RECORD).read_bytes()).items()}
+    # Release 0.1.0 kept no record but its page's links.
+    path = folder / "report.html"
+    page = path.read_text("utf-8", "replace") if path.is_file() else ""
+    names = [MODEL] * any(folder.glob("training/**/checkpoints"))
+    if "<footer>Made with rll_jax." in page:
+        names += ["report.html", "metrics.json", "settings.flags"]
+        names += re.findall(r'href="(\w+\.csv)"', page)
+        names += ["text_topics.csv"] * ("<dt>paragraphs</dt><dd>True" in page)
+    return {name: [_ANY_SUM] for name in names}
 
 
 def _sha256(path: Path) -> str:

@@ -63,11 +63,6 @@ def name_for(settings: Mapping[str, Any], *data: Any) -> str:
     return hashlib.sha256(run.encode()).hexdigest()[:8]
 
 
-def has_run(folder: pathlib.Path) -> bool:
-    """Whether a run has claimed a folder."""
-    return _recorded(folder) is not None
-
-
 def holds(folder: pathlib.Path, settings: Mapping[str, Any], *data: Any) -> bool:
     """Whether the run that claimed a folder is this one."""
     before = _recorded(folder)

@@ -1,6 +1,7 @@
 """From a saved model and new data to a table with one row for each input."""
 
 import pathlib
+import re
 import sys
 from typing import Any
 
@@ -20,6 +21,10 @@ from rll_jax.reports import spreadsheet
 from rll_jax.reports.images import image_columns
 from rll_jax.workflows import runs, topic_report
 
+_IMPORTANCE_SAMPLES = 100
+# The files that readers look for beside the one that they are given.
+_COMPANIONS = re.compile(r"vocab|idx1|batches\.meta")
+
 
 def run(
     *,
@@ -31,7 +36,7 @@ def run(
     time_column: str | None = None,
     day_first: bool | None = None,
     vocabulary_file: str | None = None,
-    importance_samples: int = 100,
+    importance_samples: int = _IMPORTANCE_SAMPLES,
     data_dir: str | None = None,
     **options: Any,
 ) -> None:
@@ -63,6 +68,8 @@ def run(
         "vocabulary_file": vocabulary_file,
     }
     with runs.console():
+        if importance_samples != _IMPORTANCE_SAMPLES and not isinstance(model, ImageModel):
+            notes.unused("the model does not score images", importance_samples=importance_samples)
         if isinstance(model, TopicModel):
             notes.unused("the model finds topics", label_column=label_column)
             columns = _find_topics(
@@ -100,7 +107,11 @@ def _check_output(target: pathlib.Path, model_dir: str, *inputs: str | None) -> 
         if path.exists() and target.samefile(path):
             raise InputError(f"{target}: `output` must be another file, and not the input itself.")
         # An earlier table of results in a folder of inputs is never read, and may be replaced.
-        if path.resolve() in target.resolve().parents and target.suffix.lower() != ".csv":
+        is_inside = path.resolve() in target.resolve().parents
+        is_beside = path.resolve().parent == target.resolve().parent
+        if target.suffix.lower() != ".csv" and (
+            is_inside or (is_beside and _COMPANIONS.search(target.name))
+        ):
             raise InputError(f"{target} is one of the inputs. Give `output` another name.")
 
 
@@ -111,6 +122,7 @@ def _classify(model: Classifier, data: str, **where: Any) -> dict[str, Any]:
         columns=table.columns if table else None,
         image_shape=encoder.image_shape,
         trained_decimal=table.decimal if table else None,
+        as_shown=not table or table.version > 1,
         **where,
     )
     probabilities = np.empty((len(model.classes_), len(new.ids)), np.float32)
@@ -134,6 +146,7 @@ def _find_topics(
     if model.calendar_ is None:
         notes.unused("the model is static", time_column=where["time_column"], day_first=day_first)
     parts = []
+    where["as_shown"] = model.preprocessor_.version > 1
     for corpus in filter(None, sources.read_corpus(data, **where)):
         documents = reading.documents(corpus, None, options, order, name=str(data))
         documents = documents.counted(model.preprocessor_)

@@ -15,6 +15,7 @@ from rll_jax.io.tables import read_table
 from rll_jax.models.classification.objective import LOSSES
 from rll_jax.preprocessing import inputs
 from rll_jax.reports.classification import TABLES
+from rll_jax.reports.folder import write_model
 from rll_jax.training import processes, splits
 from rll_jax.workflows import classifier_report, runs
 from rll_jax.workflows.results import Context
@@ -29,13 +30,15 @@ PLAIN = {
 _PRINTED = ("accuracy", "balanced_accuracy", "macro_f1")
 _PLAIN_NOTE = "plain is cross-entropy with no balanced sampling, prior correction or augmentation."
 
+_TEST_SHARE = 0.25
+
 
 def run(
     *,
     data: str = "digits",
     label_column: str | None = None,
     test_data: str | None = None,
-    test_share: float = 0.25,
+    test_share: float = _TEST_SHARE,
     loss: Sequence[str] = ("reflective", "cross_entropy", "plain"),
     seed: int = 0,
     workdir: str | None = None,
@@ -80,6 +83,7 @@ def run(
         if test_data is not None:
             test = sources.read_test(test_data, train, **reading)
         origin = runs.TestOrigin(data, test_data, test_share, test is None)
+        origin.note_unused_share(_TEST_SHARE)
         if test is None:
             train, test = _split(train, test_share, seed)
         encoded = inputs.fit_encode(train.inputs, flag_empty=given.get("module") is None)
@@ -92,7 +96,7 @@ def run(
             models = {x: _fit(x, given, seed, folder, encoded, train.labels) for x in names}
             if not processes.is_first():
                 return {}
-            models[names[0]].save(folder / "model")
+            write_model(folder, models[names[0]].save)
             # An option that only some of the losses ignore has had its effect.
             every = [model.notes_ for model in models.values()]
             notes.add(*(note for note in every[0] if all(note in other for other in every)))

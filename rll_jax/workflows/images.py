@@ -12,17 +12,20 @@ from rll_jax.estimators.base import checked_options
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.images.settings import ImageSettings
 from rll_jax.io.examples import Examples
+from rll_jax.reports.folder import write_model
 from rll_jax.reports.images import TABLES
 from rll_jax.training import processes, splits
 from rll_jax.workflows import image_report, runs
 from rll_jax.workflows.results import Context
+
+_TEST_SHARE = 0.1
 
 
 def run(
     *,
     data: str = "digits",
     test_data: str | None = None,
-    test_share: float = 0.1,
+    test_share: float = _TEST_SHARE,
     test_samples: int = 100,
     seed: int = 0,
     workdir: str | None = None,
@@ -62,6 +65,7 @@ def run(
                 test_data, columns=None, image_shape=shape, data_dir=data_dir
             )
         origin = runs.TestOrigin(data, test_data, test_share, test is None)
+        origin.note_unused_share(_TEST_SHARE)
         if test is None:
             train, test = _split(train, test_share, seed)
 
@@ -71,7 +75,7 @@ def run(
             model.set_params(workdir=folder / "training").fit(train.inputs)
             if not processes.is_first():
                 return {}
-            model.save(folder / "model")
+            write_model(folder, model.save)
             console.print_notes()
             settings = {**origin.settings, "test_samples": test_samples, "data_dir": data_dir}
             settings |= {"image_size": image_size, **job}

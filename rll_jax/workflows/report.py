@@ -73,7 +73,7 @@ def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Repor
     count = encoded.values.shape[0]
     labels = inputs.complete_labels(y, count)
     if frame is not None:
-        test = Examples(frame, labels, list(frame.index))
+        test = Examples(frame, labels, cells.row_names(frame))
     else:
         test = Examples(
             X.tocsr() if sparse.issparse(X) else np.asarray(X), labels, np.arange(count)

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rll_jax import atomic, notes
-from rll_jax.errors import InputError
-from rll_jax.estimators import storage
 from rll_jax.reports import folder as report_folder
 from rll_jax.training import processes
 from rll_jax.training import workdir as workdirs
@@ -88,6 +86,11 @@ class TestOrigin:
         """Those of `settings` that had no effect."""
         return set() if self.is_held_out else {"test_share"}
 
+    def note_unused_share(self, default: float) -> None:
+        """Warns if the user chose a share that was not needed."""
+        if not self.is_held_out and self.test_share != default:
+            notes.unused("there is a test set", test_share=self.test_share)
+
     def __str__(self) -> str:
         if self.is_held_out:
             return f"The test set is a random {self.test_share:.0%} of {self.data}, held out."
@@ -118,14 +121,7 @@ def results_folder(
     if workdir is None:
         workdir = f"runs/{name}-{workdirs.name_for({**run, **more_settings}, *data)}"
     folder = atomic.local_path(workdir)
-
-    def check() -> None:
-        report_folder.check(folder, [*results.FILES, *tables])
-        if (model := folder / "model" / storage.MANIFEST).exists() and not workdirs.has_run(folder):
-            raise InputError(
-                f"{model} would be replaced, but no run wrote it. Choose another `workdir`."
-            )
-
-    processes.on_first(check)
+    wanted = [*results.FILES, *tables, report_folder.MODEL]
+    processes.on_first(lambda: report_folder.check(folder, wanted))
     with workdirs.claim(folder, run, *data):
         yield folder

@@ -20,6 +20,7 @@ from rll_jax.io import text
 from rll_jax.io.corpora import Corpus
 from rll_jax.io.tables import read_table
 from rll_jax.preprocessing.documents import Documents
+from rll_jax.reports.folder import write_model
 from rll_jax.reports.topics import TABLES
 from rll_jax.training import processes, splits
 from rll_jax.workflows import runs, topic_report
@@ -29,6 +30,8 @@ from rll_jax.workflows.results import Context
 _LONG_TEXT_CHARACTERS = 5000
 _VALIDATION_SHARE = 0.1
 _COMPARED = ("completion_perplexity", "npmi", "diversity")
+
+_TEST_SHARE = 0.1
 
 
 def run(
@@ -43,7 +46,7 @@ def run(
     model: str = "etm",
     num_topics: Sequence[int] | None = None,
     test_data: str | None = None,
-    test_share: float = 0.1,
+    test_share: float = _TEST_SHARE,
     track_words: Sequence[str] = (),
     seed: int = 0,
     workdir: str | None = None,
@@ -99,6 +102,7 @@ def run(
             parts = sources.read_corpus(test_data, **where)
             test_corpus = parts[1] or parts[0]
         origin = runs.TestOrigin(data, test_data, test_share, test_corpus is None)
+        origin.note_unused_share(_TEST_SHARE)
         checked["paragraphs"] = paragraphs = _cuts_paragraphs(corpus, paragraphs)
         everything = reading.documents(corpus, None, checked, name=str(data))
         kept, held = _split(everything, 0 if test_corpus else test_share, seed)
@@ -129,7 +133,7 @@ def run(
             fitted = fit(train, int(best["num_topics"]) if best else counts[0], "training")
             if not processes.is_first():
                 return {}
-            fitted.save(folder / "model")
+            write_model(folder, fitted.save)
             console.print_notes()
 
             test = test.counted(fitted.preprocessor_)

@@ -62,7 +62,9 @@ def outputs(name, model):
         inputs = INPUTS.get(name, IMAGES)[3:6]
         return {"classes": model.classes_, "probabilities": model.predict_proba(inputs)}
     if isinstance(model, rll_jax.TopicModel):
-        proportions = model.transform(INPUTS.get(name, TEXTS)[3:6], times=YEARS[3:6])
+        proportions = model.transform(
+            INPUTS.get(name, TEXTS)[3:6], times=YEARS[3:6] if model.periods_ else None
+        )
         return {"words": model.vocabulary_, "topics": model.topic_word_, "proportions": proportions}
     methods = ("transform", "component_weights", "reconstruct")
     return {method: getattr(model, method)(IMAGES[:2]) for method in methods}

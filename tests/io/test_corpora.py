@@ -236,3 +236,16 @@ def test_padding_with_nuls_is_dropped_but_a_binary_file_is_refused(tmp_path):
     path.write_bytes(b"\x7fELF" + b"code\0" * 20)
     with pytest.raises(InputError, match="not plain text"):
         corpora.read_corpus(path)
+
+
+def test_a_readme_does_not_hide_a_split_and_subjects_are_no_split(tmp_path):
+    train, test = read_corpus(
+        write_tree(tmp_path / "a", {"train/a": b"a", "test/b": b"b", "README": b"c"})
+    )
+    assert (train.texts, test.texts) == (["a"], ["b"]) and "'README'" in train.notes[-1]
+    subjects = {f"{name}/a": b"a" for name in ("evaluation", "finance", "training")}
+    assert read_corpus(write_tree(tmp_path / "b", subjects))[0].groups == [
+        "evaluation",
+        "finance",
+        "training",
+    ]

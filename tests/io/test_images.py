@@ -148,7 +148,8 @@ def test_a_folder_per_class_in_grey_and_colour(tmp_path):
 @pytest.mark.parametrize(
     "folders",
     [("train", "test"), ("Training", "Testing"), ("train_set", "dev"), ("train2017", "val2017"),
-     ("seg_train/seg_train", "seg_test/seg_test", "seg_pred"), ("train", "test", "valid")],
+     ("seg_train/seg_train", "seg_test/seg_test", "seg_pred"), ("train", "test", "valid"),
+     ("Train", "Test", "Meta"), ("train", "valid", "sample"), ("train", "test", "test2")],
 )  # fmt: skip
 def test_train_and_test_folders_are_splits_not_classes(tmp_path, folders):
     for name in (f"{folders[0]}/cat", f"{folders[0]}/dog", f"{folders[1]}/dog", *folders[2:]):

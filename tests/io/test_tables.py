@@ -150,6 +150,9 @@ def test_a_sheet_is_read_as_its_user_sees_it(tmp_path):
     assert (table.text("region"), table.text("code")) == (["north"] * 2, ["007", "012"])
     assert table.text("comment") == ["late\nlost", "fine"]
     assert values(table)["size"] == [1.234, 2]
+    with pytest.warns(UserWarning, match="formulas"):
+        stored = tables.read_table(tmp_path / "a.xlsx", as_shown=False)
+    assert (stored.text("region"), stored.text("code")) == (["north", ""], ["7", "12"])
 
 
 def test_an_option_of_another_format_is_pointed_out(read):

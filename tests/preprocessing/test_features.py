@@ -55,7 +55,7 @@ def test_new_rows_may_differ_in_order_case_extras_and_categories():
     encoder = FeatureEncoder.fit(TRAIN)
     with notes.collect() as found:
         assert encoder.transform(new).tolist() == [[30, 0, 0, 0, 1], [7, 0, 0, 1, 0]]
-    assert "'Oslo'" in found[0] and "1 in 'age'" in found[1]
+    assert "'NA'" in found[0] and "'Oslo'" in found[1] and "1 in 'age'" in found[2]
 
 
 @pytest.mark.parametrize("tick", ["x", 1.0, True, pd.Timestamp("2019-01-01")])
@@ -107,7 +107,7 @@ def test_dates_give_their_time_and_their_place_in_each_cycle(moments):
 def test_the_order_of_day_and_month_is_remembered_and_never_guessed():
     encoder = FeatureEncoder.fit(pd.DataFrame({"at": ["13/01/2000", "02/01/2000"]}))
     assert encoder.transform(pd.DataFrame({"at": ["03/01/2000"]})).tolist() == [[2]]
-    with pytest.warns(UserWarning, match="day or the month first.*not read as dates"):
+    with pytest.warns(UserWarning, match="day or the month first.*2019-03-31.*not read as dates"):
         assert list(encode(at=["03/01/2000", "02/01/2000"] * 2)) == [
             "at=02/01/2000",
             "at=03/01/2000",
@@ -206,3 +206,47 @@ print(FeatureEncoder.fit(pd.DataFrame({name: list("qwertyui") * 3 for name in "a
         for seed in "12"
     )
     assert first == second and b"categories" in first
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["P1", "P2", "P3"],
+        ["P1M", "P3M", "P6M"],
+        ["1:10", "1:80", "21:90"],
+        ["2009/10", "2010/11", "2011/12"],
+    ],
+)
+def test_codes_that_look_like_times_are_categories(values):
+    assert list(encode(c=values * 3)) == [f"c={value}" for value in values]
+
+
+@pytest.mark.parametrize("stray", ["unknown", "0000-00-00"])
+def test_a_stray_word_among_dates_is_empty_in_training_and_afterwards(stray):
+    clean = pd.DataFrame({"at": [f"2000-01-{day:02}" for day in range(1, 12)]})
+    faulty = pd.DataFrame({"at": [stray, *clean["at"]]})
+    for train in (clean, faulty):
+        with pytest.warns(UserWarning, match=f"Row 0, column 'at': '{stray}' is not a date"):
+            assert FeatureEncoder.fit(train).transform(faulty)[:2, 0].tolist() == [5, 0]
+
+
+def test_amounts_are_not_taken_for_a_spreadsheets_dates_and_those_stay_such():
+    amounts = [12_000.5, 50_000]
+    assert list(encode(sales_to_date=amounts, salesToDate=amounts)) == [
+        "sales_to_date",
+        "salesToDate",
+    ]
+    encoder = FeatureEncoder.fit(pd.DataFrame({"date": [36_526, 36_530]}))
+    assert encoder.transform(pd.DataFrame({"date": [9000]}))[0, 0] == 9000 - 36_526
+
+
+@pytest.mark.parametrize("dtype", [object, "category", "binary[pyarrow]"])
+def test_bytes_are_categories(dtype):
+    assert list(encode(key=pd.Series([b"\xff", b"a"] * 3, dtype=dtype))) == ["key=a", "key=ff"]
+
+
+def test_format_version_1s_dates_are_matched_by_their_local_time():
+    column = columns.Categories("at", ("2019-01-01", "2019-01-02 10:00:00+01:00"), "2019-01-01")
+    cells = pd.Series(pd.DatetimeIndex(["2019-01-01 00:00", "2019-01-02 10:00"], tz="Europe/Oslo"))
+    column.encode(cells, out := np.zeros((2, 2)))
+    assert out.tolist() == [[1, 0], [0, 1]]

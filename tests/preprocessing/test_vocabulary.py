@@ -14,7 +14,7 @@ from scipy import sparse
 
 from rll_jax import notes
 from rll_jax.errors import InputError
-from rll_jax.preprocessing import tokens
+from rll_jax.preprocessing import markup, tokens
 from rll_jax.preprocessing import vocabulary as vocabulary_module
 from rll_jax.preprocessing.vocabulary import Vocabulary
 from rll_jax.training.splits import random_halves
@@ -216,3 +216,27 @@ def test_a_vocabulary_of_format_version_1_reads_as_it_did():
     words, text = ["href", "sea level", "sea", "straße"], '<a href="x">sea level</a> STRASSE'
     assert Vocabulary(words, version=1).count([text]).toarray().tolist() == [[1, 0, 1, 0]]
     assert Vocabulary(words).count([text]).toarray().tolist() == [[0, 1, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("dogs <br> bark <![ loudly <![foo bar]>", "dogs bark loudly foo bar"),
+        ('does <script src="a.js"> block pages', "does script src js block pages"),
+        ("use &lt;style&gt; blocks or &lt;br&gt; inside", "use blocks or inside"),
+        ("while (i<n) total grows; when count > zero <br/>", "while total grows when count zero"),
+        (
+            "<!doctype html><!-- note --><input disabled type=text>one<script>a<bc</script>two",
+            "one two",
+        ),
+    ],
+)
+def test_prose_survives_broken_markup(text, words):
+    assert tokens.tokenize(markup.remove(text)) == words.split()
+
+
+def test_given_tokens_keep_their_letter_case():
+    documents = [["Apple", "US"], ["apple", "us"], "APPLE"]
+    vocabulary, counts = Vocabulary.fit(documents, stop_words=None)
+    assert vocabulary.words == ["Apple", "US", "apple", "us"]
+    assert (vocabulary.count(documents) != counts).nnz == 0

@@ -170,9 +170,9 @@ def test_bfloat16_is_near_float32(model):
 
 
 def test_a_dtype_that_cannot_apply_is_refused():
-    with pytest.raises(rll_jax.InputError, match="dtype must be"):
+    with pytest.raises(rll_jax.InputError, match="`dtype` must be"):
         FITS["cnn"]("float16")
-    with pytest.raises(rll_jax.InputError, match="dtype must be"):
+    with pytest.raises(rll_jax.InputError, match="`dtype` must be"):
         FITS["etm"]("float16")
     with pytest.raises(rll_jax.InputError, match="your own module"):
         classifier(module=networks.MLP(3))("bfloat16")

@@ -103,6 +103,12 @@ def test_a_report_shows_itself_in_a_frame_and_takes_any_input():
         assert rll_jax.report(model, documents).metrics["perplexity"] > 1
 
 
+def test_an_index_of_several_levels_names_the_rows(tmp_path):
+    frame = X.set_index("one", append=True)
+    rll_jax.report(rll_jax.Classifier(**CLASSIFIER).fit(frame, Y), frame, Y).save(tmp_path)
+    assert pd.read_csv(tmp_path / "test_predictions.csv")["id"][0] == "500, 1"
+
+
 def test_what_a_report_cannot_be_made_of_is_refused():
     with pytest.raises(NotFittedError):
         rll_jax.report(rll_jax.Classifier(), X, Y)

@@ -37,6 +37,21 @@ def test_a_file_in_the_way_stops_the_run_before_training(tmp_path, name):
     assert mine.read_text() == '{"my": "notes"}' and not (tmp_path / "mine/training").exists()
 
 
+def test_a_model_that_the_user_saved_into_a_runs_folder_stays(saved):
+    topics.run(data="texts.txt", workdir="run", **QUICK)
+    rll_jax.load("model").set_params(random_state=7).save("run/model")
+    with pytest.raises(rll_jax.InputError, match=r"model\.json would be replaced"):
+        topics.run(data="texts.txt", workdir="run", **QUICK)
+    assert rll_jax.load("run/model").random_state == 7
+
+
+def test_output_spares_the_words_beside_counts(tmp_path, saved):
+    (tmp_path / "vocab.txt").write_text("stocks\n")
+    (tmp_path / "docword.txt").write_text("1\n1\n1\n1 1 2\n")
+    with pytest.raises(rll_jax.InputError, match="one of the inputs"):
+        apply.run(model_dir="model", data="docword.txt", output="vocab.txt")
+
+
 def test_saving_spares_another_programs_model_json(tmp_path, saved):
     (tmp_path / "model.json").write_text('{"layers": []}')
     with pytest.raises(rll_jax.InputError, match="not a saved model"):

@@ -219,11 +219,11 @@ class Classifier(ClassifierMixin, Estimator):
         return ClassifierSettings(**self.settings_).unused()
 
     def _export(self) -> tuple[dict[str, Any], Arrays]:
-        are_dates = self.classes_.dtype.kind == "M"
+        are_times = self.classes_.dtype.kind in "mM"
         config = {
             "settings": self.settings_,
             "inputs": self.preprocessor_.to_json(),
-            "classes": (self.classes_.astype(str) if are_dates else self.classes_).tolist(),
+            "classes": (self.classes_.astype(np.int64) if are_times else self.classes_).tolist(),
             "classes_dtype": self.classes_.dtype.str,
         }
         return config, {

@@ -372,6 +372,8 @@ class TopicModel(TransformerMixin, Estimator):
     def _read(self, X: Any, times: Any) -> Documents:
         check_is_fitted(self)
         order = self.calendar_.day_first if self.calendar_ else None
+        if self.calendar_ is None:
+            notes.unused(f"the model {self.model} is static", times=times)
         return reading.documents(X, times, self._reading_options(), order)
 
     def _reading_options(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ import rll_jax
 from rll_jax import Classifier, DivergenceError, InputError
 from rll_jax.data import labelled
 from rll_jax.models.classification.objective import LOSSES
+from rll_jax.preprocessing import inputs
 
 QUICK = {"hidden": (16,), "epochs": 3, "learning_rate": 0.02}
 
@@ -258,3 +259,16 @@ def test_a_continuous_label_is_called_that():
         Classifier(hidden=(), epochs=1).fit(X, np.arange(450) % 60 + 18)
     with pytest.raises(InputError, match="continuous number"):
         Classifier().fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (pa.table({"y": [2**60, 2**60 + 1] * 2}), np.array([2**60, 2**60 + 1])),
+        (pd.Categorical(np.int8([1, 2] * 2)), np.int8([1, 2])),
+        (pd.Categorical(np.array([1, 2] * 2, "M8[s]")), np.array([1, 2], "M8[s]")),
+        (pd.cut([1, 2] * 2, [0, 1, 2]), np.array(["(0, 1]", "(1, 2]"])),
+    ],
+)
+def test_wrapped_labels_keep_their_values(labels, classes):
+    np.testing.assert_array_equal(inputs.encode_labels(labels, 4)[0], classes, strict=True)

@@ -291,10 +291,18 @@ TEXTS = [" ".join(tokens) for tokens in as_tokens(TEST)]
 @pytest.mark.parametrize(
     "form",
     [np.array(TEXTS)[:, None], pd.DataFrame({"text": TEXTS}), pl.DataFrame({"text": TEXTS}),
-     pl.Series(TEXTS), pa.array(TEXTS), pd.DataFrame(TEST.toarray(), columns=WORDS).iloc[:, ::-1]],
+     pl.Series(TEXTS), pa.table({"tokens": as_tokens(TEST)}),
+     pa.array(TEXTS), pd.DataFrame(TEST.toarray(), columns=WORDS).iloc[:, ::-1]],
 )  # fmt: skip
 def test_a_column_of_texts_is_texts_and_a_frame_of_counts_is_matched_by_word(form):
     assert (fitted("lda").count(form) != TEST).nnz == 0
+
+
+def test_counts_of_other_words_are_not_read_in_silence():
+    frame = pd.DataFrame(TEST.toarray()).add_prefix("column ")
+    with pytest.warns(UserWarning, match="knows none of those words"):
+        fitted("lda").transform(frame)
+    np.testing.assert_array_equal(fit("lda", frame).topic_word_, fit("lda", TEST).topic_word_)
 
 
 def test_pandas_output_keeps_the_index():
