@@ -1,7 +1,9 @@
 """Reads JSON Lines, or one JSON array of objects, into columns of text."""
 
+import collections
 import itertools
 import json
+import operator
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +15,8 @@ import pyarrow as pa
 from rll_jax.errors import InputError
 from rll_jax.io import cells, files, text
 
-# Each record has a cell for every key that any record has, so many rare keys make a huge table.
-MAX_CELLS_PER_VALUE = 1000
+# Each record has a cell for every key that any record has, so ids as keys make a huge table.
+MAX_LONE_KEYS = 2000
 
 _BATCH_RECORDS = 2048
 # Numbers are kept as written, like those in delimited text: 1.50 may be a label.
@@ -27,7 +29,7 @@ def looks_like_json(file: files.File, encoding: str) -> bool:
 
 
 def read(file: files.File, encoding: str) -> cells.Cells:
-    """Reads records, whose keys may differ. A missing value is an empty cell."""
+    """Reads records, whose keys may differ. A missing value is null or an empty text."""
     records: Iterator[tuple[int, Any]]
     if _start(file, encoding).lstrip().startswith("["):
         whole = "".join(text.blocks(file, encoding, whole_lines=False))
@@ -37,30 +39,48 @@ def read(file: files.File, encoding: str) -> cells.Cells:
         unit, records = "line", ((n, _parse(x, n, file)) for n, x in lines if x.strip("\0").strip())
     chunks: dict[str, list[pa.Array]] = {}
     numbers: list[int] = []
-    values = 0
-    while batch := list(itertools.islice(records, _BATCH_RECORDS)):
-        for number, record in batch:
-            if not isinstance(record, dict) or not record:
-                raise InputError(f'{file}, {unit} {number}: expected {{"column": value, ...}}.')
-            values += len(record)
-        keys = dict.fromkeys(itertools.chain(chunks, *(record for _, record in batch)))
+    keys: collections.Counter[str] = collections.Counter()
+    while batch := list(itertools.islice(_checked(records, unit, file), _BATCH_RECORDS)):
+        keys.update(itertools.chain.from_iterable(record for _, record in batch))
         cells.check_width(len(keys), file)
-        if len(keys) * (len(numbers) + len(batch)) > MAX_CELLS_PER_VALUE * values:
+        lone = operator.countOf(keys.values(), 1)
+        if len(batch) == _BATCH_RECORDS and lone > max(MAX_LONE_KEYS, 0.95 * len(keys)):
             raise InputError(
-                f"{file}, {unit} {number}: the records so far have {len(keys):,} different keys, "
-                f"and fill less than the limit of one cell in {MAX_CELLS_PER_VALUE:,}. Give "
-                "every record the same keys, with what varies as their values."
+                f"{file}, {unit} {batch[-1][0]}: {lone:,} keys so far are in one record alone, "
+                f"over the limit of {MAX_LONE_KEYS:,}. Give every record the same keys, with what "
+                "varies as their values."
             )
+        # One array serves all the keys that a batch lacks.
+        filled, blank, above = _columns(batch), _blanks(len(batch)), _blanks(len(numbers))
         for key in keys:
-            if key not in chunks:
-                chunks[key] = [pa.repeat(pa.scalar("", pa.large_string()), len(numbers))]
-            column = [cells.spell(record[key]) if key in record else "" for _, record in batch]
-            chunks[key].append(pa.array(column, pa.large_string()))
+            chunks.setdefault(key, [above]).append(filled.get(key, blank))
         numbers += [number for number, _ in batch]
     if not numbers:
         raise InputError(f"{file} is empty.")
     columns = [pa.chunked_array(column) for column in chunks.values()]
     return cells.Cells(columns, pd.Index(np.array(numbers), name=unit), [*map(cells.spell, chunks)])
+
+
+def _checked(
+    records: Iterator[tuple[int, Any]], unit: str, file: files.File
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, record in records:
+        if not isinstance(record, dict) or not record:
+            raise InputError(f'{file}, {unit} {number}: expected {{"column": value, ...}}.')
+        cells.check_width(len(record), file)
+        yield number, record
+
+
+def _columns(batch: list[tuple[int, dict[str, Any]]]) -> dict[str, pa.Array]:
+    columns: dict[str, list[str | None]] = collections.defaultdict(lambda: [None] * len(batch))
+    for row, (_, record) in enumerate(batch):
+        for key, value in record.items():
+            columns[key][row] = cells.spell(value)
+    return {key: pa.array(column, pa.large_string()) for key, column in columns.items()}
+
+
+def _blanks(count: int) -> pa.Array:
+    return pa.nulls(count, pa.large_string())
 
 
 def _start(file: files.File, encoding: str) -> str:

@@ -51,7 +51,9 @@ def find_encoding(file: files.File, given: str | None = None) -> str:
         return encoding_of(b"", file, given)
     with files.open_binary(file) as binary:
         first = sample = binary.read(_SAMPLE_BYTES)
-        while sample and sample.isascii():
+        line_length = 0  # An endless line is refused later, and need not be searched to its end.
+        while sample and sample.isascii() and line_length <= MAX_LINE_CHARACTERS:
+            line_length = 0 if b"\n" in sample or b"\r" in sample else line_length + len(sample)
             sample = binary.read(_SAMPLE_BYTES)
         sample += binary.readline(_SAMPLE_BYTES)
     if len(sample) == 2 * _SAMPLE_BYTES:  # A very long line, whose last character may be cut.

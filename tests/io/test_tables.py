@@ -307,7 +307,7 @@ def test_a_json_array_on_one_line_is_no_long_line(read, monkeypatch):
 
 
 def test_records_that_share_no_keys_are_refused_from_the_first_of_them(read):
-    with pytest.raises(InputError, match=r"line 2048: .* 2,048 different keys"):
+    with pytest.raises(InputError, match=r"line 2048: 2,048 keys so far"):
         read("".join(f'{{"k{n}": 1}}\n' for n in range(100_000)))
 
 
