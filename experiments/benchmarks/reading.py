@@ -59,7 +59,7 @@ _HEADER = (
 def run(
     *,
     workdir: str = "runs/reading",
-    corpus_rows: int = 100_000,
+    corpus_rows: int = 50_000,
     table_rows: int = 200_000,
     repeats: int = 3,
 ) -> None:
