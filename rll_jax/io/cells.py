@@ -141,6 +141,20 @@ def distinct_spellings(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, list(map(spell, values.to_numpy() if values.dtype.kind == "f" else values))
 
 
+def trimmed_text(cells: pd.Series) -> pd.Series:
+    """Returns any column as trimmed text, with "" where a cell is missing."""
+    if cells.dtype.kind in "OS" and not isinstance(cells.dtype, pd.StringDtype):
+        values = [spell(x) if isinstance(x, bytes) else x for x in cells]
+        cells = pd.Series(values, cells.index, object)
+    text = cells.astype(TEXT).fillna("").str.strip()
+    return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
+
+
+def to_arrow(text: pd.Series) -> pa.ChunkedArray:
+    """Returns a column of text as Arrow's, with no copy."""
+    return pa.table({"text": text})["text"]
+
+
 def place(cells: pd.Series | pd.DataFrame, row: int) -> str:
     """Names the file and line of a row, as far as `cells` remembers them, for a message."""
     line = f"{cells.index.name or 'row'} {cells.index[row]}"

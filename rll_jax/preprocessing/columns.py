@@ -1,21 +1,16 @@
-"""What one column of a table means, and the features that it gives."""
+"""Works out what a column holds, and gives the features of one that holds amounts."""
 
 import dataclasses
 import re
-import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import cells as cell_types
 from rll_jax.io import numbers
-from rll_jax.preprocessing import times
-
-MAX_CATEGORIES = 100
+from rll_jax.preprocessing import categories, times
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
 _DATE_NAME = re.compile(
@@ -66,68 +61,22 @@ class Amounts:
         if self.kind != "number" and (seconds := times.typed_seconds(cells)) is not None:
             return seconds
         if self.kind == "duration":
-            return _without_strays(cells, times.duration_seconds(_text(cells)), "duration")
+            return _without_strays(
+                cells, times.duration_seconds(cell_types.trimmed_text(cells)), "duration"
+            )
         reading = _read_numbers(cells)
         if self.kind == "number":
             return _checked(cells, reading)
         are_day_numbers = self.kind == "day number" or times.are_day_numbers(reading.values)
         if are_day_numbers and reading.size >= reading.words.sum():
             return times.day_number_seconds(_checked(cells, reading))
-        dates, _ = times.date_seconds(_text(cells), _column_place(cells), self.day_first)
+        dates, _ = times.date_seconds(
+            cell_types.trimmed_text(cells), _column_place(cells), self.day_first
+        )
         return _without_strays(cells, dates, "date")
 
 
-@dataclasses.dataclass(frozen=True)
-class Categories:
-    """A column that gives one feature for each of its values.
-
-    Attributes:
-        name: The column's name.
-        categories: The values. An empty cell is the value "", and "NA" is one like any other.
-        fill: In a model of format version 1, the category of every cell that looks missing.
-    """
-
-    name: str
-    categories: tuple[str, ...]
-    fill: str | None = None
-    flags_empty = False
-
-    @property
-    def feature_names(self) -> list[str]:
-        """Names such as "city=Oslo"."""
-        return [f"{self.name}={value}" for value in self.categories]
-
-    def encode(self, cells: pd.Series, out: np.ndarray) -> np.ndarray:
-        """Writes the features into zeros, and returns which cells were filled in."""
-        codes, values = _categories(cells)
-        missing = np.array([_looks_missing(value) for value in values], bool)
-        slots = pd.Index(self.categories, object).get_indexer(values)
-        if cells.dtype.kind in "mM":  # The same time has another spelling in each format.
-            by_time = dict(zip(_instants(self.categories, cells), range(out.shape[1]), strict=True))
-            slots = np.array(
-                [by_time.get(x, -1) if x == x else -1 for x in _instants(values, cells)]
-            )
-        # Programs respell what is missing, so a new spelling takes the place of the usual one.
-        usual = self.fill or next(filter(_looks_missing, self.categories), None)
-        if usual in self.categories:
-            respelled = missing & (slots < 0)
-            slots[respelled] = self.categories.index(usual)
-            if respelled.any() and self.fill is None:
-                notes.add(
-                    f"In column {self.name!r}, {quoted(values[respelled])} was taken for the "
-                    f"training rows' {usual!r}."
-                )
-        known = slots[codes] >= 0
-        out[known, slots[codes[known]]] = 1
-        if not known.all() and not all(map(_looks_missing, self.categories)):
-            notes.doubt(
-                f"Column {self.name!r} has categories that the model does not know (rows: "
-                f"{(~known).sum():,}): {quoted(values[slots < 0], 3)}."
-            )
-        return missing[codes] & (self.fill is not None)
-
-
-Column = Amounts | Categories
+Column = Amounts | categories.Categories
 
 
 def fit(cells: pd.Series, *, is_alone: bool) -> Column | str:
@@ -148,7 +97,7 @@ def fit(cells: pd.Series, *, is_alone: bool) -> Column | str:
             has_gaps = len(known) < len(values)
             return Amounts(name, float(np.median(known)), kind, has_gaps, cycles, day_first)
     # One value among blanks is a ticked box, so it comes here too.
-    return _fit_categories(cells, reading)
+    return categories.fit(cells, reading)
 
 
 def too_large(place: str, name: object, value: float) -> InputError:
@@ -165,7 +114,9 @@ def _read_amounts(
     """Returns a column's kind, values and order of day and month, or None for one of words."""
     if (seconds := times.typed_seconds(cells)) is not None:
         return "duration" if cells.dtype.kind == "m" else "date", seconds, None
-    if not reading.words.any() or numbers.is_numeric(_arrow(_text(cells)), reading):
+    if not reading.words.any() or numbers.is_numeric(
+        cell_types.to_arrow(cell_types.trimmed_text(cells)), reading
+    ):
         values = _checked(cells, reading)
         if _DATE_NAME.search(str(cells.name)) and times.are_day_numbers(values):
             return "day number", times.day_number_seconds(values), None
@@ -176,7 +127,7 @@ def _read_amounts(
 def _read_written_times(
     cells: pd.Series, reading: numbers.Reading
 ) -> tuple[str, np.ndarray, bool | None] | None:
-    text = _text(cells)
+    text = cell_types.trimmed_text(cells)
     sample = text[reading.words][:_SAMPLE_CELLS]  # So that other words cost little.
     if _is_mostly_read(times.duration_seconds(sample)):
         kind, found, day_first = "duration", times.duration_seconds(text), None
@@ -212,30 +163,6 @@ def _without_strays(cells: pd.Series, reading: numbers.Reading, kind: str) -> np
     return reading.values
 
 
-def _fit_categories(cells: pd.Series, reading: numbers.Reading) -> Categories | str:
-    name, (codes, values) = str(cells.name), _categories(cells)
-    counts = pd.Series(np.bincount(codes), values).groupby(level=0).sum()
-    counts = counts.sort_values(ascending=False, kind="stable")
-    missing = [value for value in counts.index if _looks_missing(value)]
-    filled = counts.drop(missing)
-    if len(counts) < 2:
-        return "constant or empty"
-    if len(filled) == filled.sum() > 3 or len(filled) > max(20, 0.5 * filled.sum()):
-        if not missing:
-            return "identifiers or free text, since most values occur once"
-        notes.warn(f"Most values of column {name!r} occur once, so only its gaps are a feature.")
-        return Categories(name, tuple(missing))
-    if reading.size and reading.words.any():
-        notes.add(f"Column {name!r} mixes numbers and words, so each value is a category.")
-    if len(filled) > MAX_CATEGORIES:
-        notes.warn(
-            f"Column {name!r} has {len(filled):,} categories; the {MAX_CATEGORIES} commonest "
-            "are told apart."
-        )
-    # What is missing comes last, so that its spelling changes no feature's place.
-    return Categories(name, (*sorted(filled.index[:MAX_CATEGORIES]), *missing))
-
-
 def _identify_rows(name: str, values: np.ndarray) -> bool:
     """Whether whole numbers are named like keys and rarely repeat, or count the rows in order."""
     if _IDENTIFIER_NAME.search(name):
@@ -248,19 +175,6 @@ def _identify_rows(name: str, values: np.ndarray) -> bool:
     return bool((steps > 0).all() or (steps < 0).all()) and not (values % 1).any()
 
 
-def _text(cells: pd.Series) -> pd.Series:
-    """Returns any column as trimmed text, with "" where a cell is missing."""
-    if cells.dtype.kind in "OS" and not isinstance(cells.dtype, pd.StringDtype):
-        values = [cell_types.spell(x) if isinstance(x, bytes) else x for x in cells]
-        cells = pd.Series(values, cells.index, object)
-    text = cells.astype(cell_types.TEXT).fillna("").str.strip()
-    return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
-
-
-def _arrow(text: pd.Series) -> pa.ChunkedArray:
-    return pa.chunked_array(pa.table({"text": text})["text"])
-
-
 def _read_numbers(cells: pd.Series) -> numbers.Reading:
     if isinstance(cells.dtype, pd.PeriodDtype):  # Format version 1 took Parquet's for numbers.
         cells = pd.Series(pd.PeriodIndex(cells).asi8).mask(cells.isna().to_numpy())
@@ -268,10 +182,12 @@ def _read_numbers(cells: pd.Series) -> numbers.Reading:
         return numbers.Reading(cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool))
     if cells.dtype.kind in "mM":
         return numbers.Reading(np.full(len(cells), np.nan), cells.notna().to_numpy())
-    text = _text(cells).str.lower()
+    text = cell_types.trimmed_text(cells).str.lower()
     if text.isin(numbers.MISSING | {"true", "false"}).all():
         text = text.replace({"true": "1", "false": "0"})
-    return numbers.read_plain(_arrow(text)) or numbers.read_numbers(_arrow(text))
+    return numbers.read_plain(cell_types.to_arrow(text)) or numbers.read_numbers(
+        cell_types.to_arrow(text)
+    )
 
 
 def _checked(cells: pd.Series, reading: numbers.Reading) -> np.ndarray:
@@ -286,31 +202,6 @@ def _checked(cells: pd.Series, reading: numbers.Reading) -> np.ndarray:
         row = int(infinite.argmax())
         raise too_large(cell_types.place(cells, row), cells.name, reading.values[row])
     return reading.values
-
-
-def _categories(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each row's code, and the category that each code stands for."""
-    codes, written = pd.factorize(_text(cells))
-    values = numbers.read_numbers(_arrow(pd.Series(written))).values
-    return codes, np.array(list(map(_category, written, values)), object)
-
-
-def _category(cell: str, value: float) -> str:
-    """Spells a category alike in every file: one may hold 02 and true, another 2.0 and TRUE."""
-    if abs(value) < 1e15:
-        return repr(float(value)).removesuffix(".0")
-    return cell.lower() if cell.lower() in ("true", "false") else unicodedata.normalize("NFC", cell)
-
-
-def _looks_missing(category: str) -> bool:
-    return category.lower() in numbers.MISSING
-
-
-def _instants(spellings: Any, like: pd.Series) -> pd.Index:
-    if like.dtype.kind == "m":
-        return pd.to_timedelta(list(spellings), errors="coerce")
-    local = [re.sub(r"(?<=:\d\d)[-+]\d\d:\d\d$", "", spelling) for spelling in spellings]
-    return pd.to_datetime(local, errors="coerce", format="ISO8601", utc=True)
 
 
 def _column_place(cells: pd.Series) -> str:

@@ -15,7 +15,8 @@ from rll_jax.errors import InputError, quoted
 from rll_jax.io import names
 from rll_jax.io.decimal_marks import Convention
 from rll_jax.preprocessing import columns as column_kinds
-from rll_jax.preprocessing.columns import Amounts, Categories, Column
+from rll_jax.preprocessing.categories import Categories
+from rll_jax.preprocessing.columns import Amounts, Column
 
 MAX_MATRIX_BYTES = 16 << 30
 

@@ -95,7 +95,7 @@ def varying_cycles(seconds: np.ndarray) -> tuple[str, ...]:
     calendar = pd.DatetimeIndex(np.unique(days).astype("datetime64[D]"))
     varies = {
         "year": calendar.month.nunique() > 1,
-        "week": calendar.day.nunique() > 4 and calendar.dayofweek.nunique() > 1,
+        "week": calendar.day.nunique() > 4 and calendar.day_of_week.nunique() > 1,
         "day": np.ptp(clock) > 0,
     }
     return tuple(name for name in CYCLES if varies[name])

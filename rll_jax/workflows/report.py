@@ -104,13 +104,8 @@ def _settings(model: Estimator) -> dict[str, Any]:
     settings = model.get_params(deep=False) | model.settings_
     seed = settings.pop("random_state")
     settings["seed"] = int(seed) if isinstance(seed, int | np.integer) else None
-    if "stop_words" in settings:  # A list of them is a file on the command line.
-        stop_words = settings["stop_words"]
-        settings["stop_words"] = (
-            "none" if stop_words is None else stop_words if isinstance(stop_words, str) else None
-        )
-    return {
-        name: x
-        for name, x in settings.items()
-        if name not in ("workdir", "progress", "module") and not callable(x)
-    }
+    stop_words = settings.get("stop_words", "")
+    if not isinstance(stop_words, str):  # A list of them is a file on the command line.
+        settings["stop_words"] = "none" if stop_words is None else None
+    local = ("workdir", "progress")
+    return {name: x for name, x in settings.items() if name not in local and not callable(x)}

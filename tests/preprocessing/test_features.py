@@ -10,7 +10,7 @@ import pytest
 
 from rll_jax import notes
 from rll_jax.errors import InputError
-from rll_jax.preprocessing import columns, features
+from rll_jax.preprocessing import categories, features
 from rll_jax.preprocessing.features import FeatureEncoder
 
 TRAIN = pd.DataFrame(
@@ -160,6 +160,11 @@ def test_categories_that_look_like_numbers_match_across_files():
     assert encoder.transform(pd.DataFrame({"doors": [4.0, 2.0]})).tolist() == [[0, 1, 0], [1, 0, 0]]
 
 
+def test_codes_of_one_value_stay_apart_if_training_has_both():
+    found = encode(section=["1.1", "1.10", "2", "2.0", "annex", "notes"] * 3)[:6]
+    assert found.idxmax(axis=1).str[8:].tolist() == ["1.1", "1.10", "2", "2", "annex", "notes"]
+
+
 def test_truth_values_match_their_spelling_in_a_file():
     encoder = FeatureEncoder.fit(pd.DataFrame({"member": [True, False, True]}))
     new = pd.DataFrame({"member": ["FALSE", "true", ""]})
@@ -167,7 +172,7 @@ def test_truth_values_match_their_spelling_in_a_file():
 
 
 def test_only_the_commonest_categories_get_columns(monkeypatch):
-    monkeypatch.setattr(columns, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr(categories, "MAX_CATEGORIES", 2)
     with pytest.warns(UserWarning, match="3 categories"):
         assert list(encode(c=list("abbbcc"))) == ["c=b", "c=c"]
 
@@ -246,7 +251,7 @@ def test_bytes_are_categories(dtype):
 
 
 def test_format_version_1s_dates_are_matched_by_their_local_time():
-    column = columns.Categories("at", ("2019-01-01", "2019-01-02 10:00:00+01:00"), "2019-01-01")
+    column = categories.Categories("at", ("2019-01-01", "2019-01-02 10:00:00+01:00"), "2019-01-01")
     cells = pd.Series(pd.DatetimeIndex(["2019-01-01 00:00", "2019-01-02 10:00"], tz="Europe/Oslo"))
     column.encode(cells, out := np.zeros((2, 2)))
     assert out.tolist() == [[1, 0], [0, 1]]

@@ -1,0 +1,132 @@
+"""A column of categories, and the features that it gives."""
+
+import collections
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rll_jax import notes
+from rll_jax.errors import quoted
+from rll_jax.io import cells as cell_types
+from rll_jax.io import numbers
+
+MAX_CATEGORIES = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Categories:
+    """A column that gives one feature for each of its values.
+
+    Attributes:
+        name: The column's name.
+        categories: The values. An empty cell is the value "", and "NA" is one like any other.
+        fill: In a model of format version 1, the category of every cell that looks missing.
+    """
+
+    name: str
+    categories: tuple[str, ...]
+    fill: str | None = None
+    flags_empty = False
+
+    @property
+    def feature_names(self) -> list[str]:
+        """Names such as "city=Oslo"."""
+        return [f"{self.name}={value}" for value in self.categories]
+
+    def encode(self, cells: pd.Series, out: np.ndarray) -> np.ndarray:
+        """Writes the features into zeros, and returns which cells were filled in."""
+        codes, values = _categories(cells, self.categories)
+        missing = np.array([_looks_missing(value) for value in values], bool)
+        slots = pd.Index(self.categories, object).get_indexer(values)
+        if cells.dtype.kind in "mM":  # The same time has another spelling in each format.
+            by_time = dict(zip(_instants(self.categories, cells), range(out.shape[1]), strict=True))
+            slots = np.array(
+                [by_time.get(x, -1) if x == x else -1 for x in _instants(values, cells)]
+            )
+        # Programs respell what is missing, so a new spelling takes the place of the usual one.
+        usual = self.fill or next(filter(_looks_missing, self.categories), None)
+        if usual in self.categories:
+            respelled = missing & (slots < 0)
+            slots[respelled] = self.categories.index(usual)
+            if respelled.any() and self.fill is None:
+                notes.add(
+                    f"In column {self.name!r}, {quoted(values[respelled])} was taken for the "
+                    f"training rows' {usual!r}."
+                )
+        known = slots[codes] >= 0
+        out[known, slots[codes[known]]] = 1
+        if not known.all() and not all(map(_looks_missing, self.categories)):
+            notes.doubt(
+                f"Column {self.name!r} has categories that the model does not know (rows: "
+                f"{(~known).sum():,}): {quoted(values[slots < 0], 3)}."
+            )
+        return missing[codes] & (self.fill is not None)
+
+
+def fit(cells: pd.Series, reading: numbers.Reading) -> Categories | str:
+    """Finds a column's categories, or returns the reason to leave it out."""
+    name, (codes, values) = str(cells.name), _categories(cells)
+    counts = pd.Series(np.bincount(codes), values).groupby(level=0).sum()
+    counts = counts.sort_values(ascending=False, kind="stable")
+    missing = [value for value in counts.index if _looks_missing(value)]
+    filled = counts.drop(missing)
+    if len(counts) < 2:
+        return "constant or empty"
+    if len(filled) == filled.sum() > 3 or len(filled) > max(20, 0.5 * filled.sum()):
+        if not missing:
+            return "identifiers or free text, since most values occur once"
+        notes.warn(f"Most values of column {name!r} occur once, so only its gaps are a feature.")
+        return Categories(name, tuple(missing))
+    if reading.size and reading.words.any():
+        notes.add(f"Column {name!r} mixes numbers and words, so each value is a category.")
+    if len(filled) > MAX_CATEGORIES:
+        notes.warn(
+            f"Column {name!r} has {len(filled):,} categories; the {MAX_CATEGORIES} commonest "
+            "are told apart."
+        )
+    # What is missing comes last, so that its spelling changes no feature's place.
+    return Categories(name, (*sorted(filled.index[:MAX_CATEGORIES]), *missing))
+
+
+def _categories(
+    cells: pd.Series, known: Collection[str] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each row's code, and the category that each code stands for.
+
+    A cell keeps its own spelling if that is `known`, or in training if it has a twin: where 1.1
+    and 1.10 both occur, they are two codes.
+    """
+    codes, written = pd.factorize(cell_types.trimmed_text(cells))
+    values = numbers.read_numbers(cell_types.to_arrow(pd.Series(written))).values
+    found = list(map(_category, written, values))
+    coded = {written[i].removesuffix(".0"): found[i] for i in np.flatnonzero(~np.isnan(values))}
+    if known is None:
+        spellings = collections.Counter(coded.values())
+        known = [cell for cell, category in coded.items() if spellings[category] > 1]
+    kept = coded.keys() & known
+    return codes, np.array(
+        [x if x in kept else y for x, y in zip(written, found, strict=True)], object
+    )
+
+
+def _category(cell: str, value: float) -> str:
+    """Spells a category alike in every file: one may hold 02 and true, another 2.0 and TRUE."""
+    if abs(value) < 1e15:
+        return repr(float(value)).removesuffix(".0")
+    return cell.lower() if cell.lower() in ("true", "false") else unicodedata.normalize("NFC", cell)
+
+
+def _looks_missing(category: str) -> bool:
+    return category.lower() in numbers.MISSING
+
+
+def _instants(spellings: Any, like: pd.Series) -> pd.Index:
+    if like.dtype.kind == "m":
+        return pd.to_timedelta(list(spellings), errors="coerce")
+    local = [re.sub(r"(?<=:\d\d)[-+]\d\d:\d\d$", "", spelling) for spelling in spellings]
+    return pd.to_datetime(local, errors="coerce", format="ISO8601", utc=True)
