@@ -3,6 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 [ -x .venv/bin/python ] || python3 -m venv .venv
-.venv/bin/python -m pip install --quiet -r requirements.txt
+# uv installs in seconds what takes pip minutes.
+[ -x .venv/bin/uv ] || .venv/bin/python -m pip install --quiet uv
+.venv/bin/uv pip install --quiet --python .venv -r requirements.txt
 # One thread for each worker's linear algebra, since the workers already fill the cores.
 OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --dist=loadfile "$@"
