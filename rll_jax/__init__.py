@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rll_jax.estimators.topics.estimator import TopicModel
     from rll_jax.losses import (
         class_balanced_cross_entropy,
+        code_contrast,
         elbo,
         focal_loss,
         input_use,
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
         ranking_loss,
         reflective_cross_entropy,
         reflective_loss,
+        reflective_sigmoid_cross_entropy,
+        reflective_squared_error,
     )
     from rll_jax.workflows.report import report
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Classifier",
@@ -40,6 +43,7 @@ __all__ = [
     "InputError",
     "TopicModel",
     "class_balanced_cross_entropy",
+    "code_contrast",
     "elbo",
     "focal_loss",
     "input_use",
@@ -53,6 +57,8 @@ __all__ = [
     "ranking_loss",
     "reflective_cross_entropy",
     "reflective_loss",
+    "reflective_sigmoid_cross_entropy",
+    "reflective_squared_error",
     "report",
 ]
 

@@ -51,7 +51,7 @@ def run(*, batch: int = 128, rounds: int = 7) -> None:
     times = timing.interleaved(programs, rounds=rounds, calls=20)
     ours = next(iter(times.values()))
     rows = [
-        [name, f"{np.median(values):.1f}", timing.median_and_range(values / ours)]
+        [name, f"{np.median(values):.3g}", timing.median_and_range(values / ours)]
         for name, values in times.items()
     ]
     print(cells.markdown(["Program", "ms per step", "Time over ours"], rows))
@@ -75,21 +75,23 @@ def _jax(
 
 
 def _torch(layout: Any, images: np.ndarray, labels: np.ndarray) -> Callable[[], Any]:
-    layers = torch.nn
+    layers, device = torch.nn, timing.torch_device()
     network = layers.Sequential(
         *(layers.Conv2d(1, 10, 5), layers.MaxPool2d(2), layers.ReLU()),
         *(layers.Conv2d(10, 20, 5), layers.MaxPool2d(2), layers.ReLU(), layers.Dropout2d(0.5)),
         *(layers.Flatten(), layers.Linear(320, 50), layers.ReLU(), layers.Dropout(0.5)),
         layers.Linear(50, 10),
-    ).to(memory_format=layout)  # type: ignore[call-overload,unused-ignore]
+    ).to(device, memory_format=layout)  # type: ignore[call-overload,unused-ignore]
     optimizer = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
     inputs = torch.from_numpy(images).permute(0, 3, 1, 2).clone(memory_format=layout)
     targets = torch.from_numpy(labels)
 
-    def program() -> None:
+    def program() -> Any:
         optimizer.zero_grad()
-        layers.functional.cross_entropy(network(inputs), targets).backward()
+        loss = layers.functional.cross_entropy(network(inputs.to(device)), targets.to(device))
+        loss.backward()
         optimizer.step()
+        return timing.Queued(torch.get_device_module(device).synchronize)
 
     return program
 

@@ -26,14 +26,19 @@ def run(*, batch: int = 4096, classes: int = 1000, rounds: int = 7) -> None:
     logits = jax.device_put(rng.normal(size=(batch, classes)).astype(np.float32))
     labels = jax.device_put(rng.integers(classes, size=batch))
     reflective = functools.partial(rll_jax.reflective_cross_entropy, key=jax.random.key(0))
+    targets, padding = functools.partial(reflective, over="targets"), np.arange(batch) % 8 > 0
     cases: dict[str, tuple[Callable[..., jax.Array], jax.Array]] = {
         "optax cross-entropy": (optax.softmax_cross_entropy_with_integer_labels, logits),
-        "strong, whole batch": (reflective, logits),
-        "strong, adaptive": (functools.partial(reflective, adaptive=True), logits),
-        "strong, masked": (functools.partial(reflective, where=np.arange(batch) % 8 > 0), logits),
-        "strong, logits x 1,000": (reflective, 1000 * logits),
-        "weak, whole batch": (functools.partial(reflective, form="weak"), logits),
-        "one draw": (functools.partial(reflective, reflective_samples=1), logits),
+        "over targets": (targets, logits),
+        "over targets, masked": (functools.partial(targets, where=padding), logits),
+        "over targets, correction 0.5": (functools.partial(targets, correction=0.5), logits),
+        "over targets, alpha 0.9": (functools.partial(targets, alpha=0.9), logits),
+        "over inputs": (reflective, logits),
+        "over inputs, adaptive": (functools.partial(reflective, adaptive=True), logits),
+        "over inputs, masked": (functools.partial(reflective, where=padding), logits),
+        "over inputs, logits x 1,000": (reflective, 1000 * logits),
+        "over inputs, weak": (functools.partial(reflective, form="weak"), logits),
+        "over inputs, one draw": (functools.partial(reflective, reflective_samples=1), logits),
     }
     programs, memory = {}, {}
     for name, (loss, inputs) in cases.items():
@@ -47,7 +52,7 @@ def run(*, batch: int = 4096, classes: int = 1000, rounds: int = 7) -> None:
     rows = [
         [
             name,
-            f"{np.median(values):.1f}",
+            f"{np.median(values):.3g}",
             timing.median_and_range(values / times["optax cross-entropy"]),
             f"{memory[name]:.0f}",
         ]

@@ -1,6 +1,7 @@
 """Measuring programs' time and memory."""
 
 import concurrent.futures
+import dataclasses
 import multiprocessing
 import os
 import pathlib
@@ -10,6 +11,18 @@ from typing import Any
 
 import jax
 import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Queued:
+    """What a program outside JAX returns, so that the timer can wait for its device."""
+
+    block_until_ready: Callable[[], None]
+
+
+def torch_device() -> str:
+    """PyTorch's name for the device that JAX runs on."""
+    return "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 
 def interleaved(

@@ -41,7 +41,7 @@ def run(*, batch: int = 128, rounds: int = 7, network: str = "dense") -> None:
         raise AssertionError(f"The networks differ: {count:,} and {their_count:,} parameters.")
     times = timing.interleaved({"rll_jax": ours, "PyTorch": theirs}, rounds=rounds, calls=20)
     rows = [
-        [name, f"{np.median(values):.1f}", timing.median_and_range(values / times["rll_jax"])]
+        [name, f"{np.median(values):.3g}", timing.median_and_range(values / times["rll_jax"])]
         for name, values in times.items()
     ]
     print(cells.markdown(["Program", "ms per step", "Time over ours"], rows))
@@ -107,17 +107,17 @@ def _torch_networks(settings: ImageSettings) -> tuple[torch.nn.Module, torch.nn.
 
 
 def _torch(settings: ImageSettings, images: np.ndarray) -> tuple[Callable[[], Any], int]:
-    encoder, decoder = _torch_networks(settings)
+    (encoder, decoder), device = _torch_networks(settings), timing.torch_device()
     both = torch.nn.ModuleList([encoder, decoder])
-    both.to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
+    both.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
     params = list(both.parameters())
     optimizer = torch.optim.AdamW(params, 1e-4, weight_decay=settings.weight_decay, fused=True)
-    centre, scale = torch.from_numpy(np.float32(images.mean(0))), float(images.std())
+    centre, scale = torch.from_numpy(np.float32(images.mean(0))).to(device), float(images.std())
     offset = centre.logit(1e-4)
 
-    def program() -> None:
+    def program() -> Any:
         optimizer.zero_grad()
-        x = torch.from_numpy(images)[:, 0].float()
+        x = torch.from_numpy(images).to(device)[:, 0].float()
         mean, log_std = encoder(((x - centre) / scale).view(-1, 1, _SIDE, _SIDE)).chunk(2, -1)
         logits = decoder(mean + log_std.exp() * torch.randn_like(mean)) + offset
         kl = (0.5 * (mean**2 + (2 * log_std).expm1()) - log_std).sum()
@@ -125,6 +125,7 @@ def _torch(settings: ImageSettings, images: np.ndarray) -> tuple[Callable[[], An
         ((error + kl) / len(x)).backward()
         torch.nn.utils.clip_grad_norm_(params, 1.0, foreach=True)
         optimizer.step()
+        return timing.Queued(torch.get_device_module(device).synchronize)
 
     return program, sum(x.numel() for x in params)
 

@@ -94,9 +94,9 @@ class Estimator(BaseEstimator, abc.ABC):
         checked = checked_options(self) | {"random_state": options.resolve_seed(self.random_state)}
         with notes.collect() as found:
             yield checked
-            defaults = inspect.signature(type(self)).parameters
+            defaults = _defaults(type(self))
             for name, reason in self._unused_options().items():
-                if not np.array_equal(checked[name], defaults[name].default):
+                if not np.array_equal(checked[name], defaults[name]):
                     notes.unused(reason, **{name: checked[name]})
         self.notes_ = tuple(found)
 
@@ -123,9 +123,15 @@ def checked_options(estimator: Estimator) -> dict[str, Any]:
         InputError: If one breaks its rule.
     """
     rules = {**options.SHARED, **estimator._rules}
-    defaults = inspect.signature(type(estimator)).parameters
-    checked = estimator.get_params(deep=False)
+    defaults = _defaults(type(estimator))
+    checked = {name: getattr(estimator, name, default) for name, default in defaults.items()}
     for name, value in checked.items():
-        if name in rules and not (value is None and defaults[name].default is None):
+        if name in rules and not (value is None and defaults[name] is None):
             checked[name] = rules[name].check(name, value)
     return checked
+
+
+def _defaults(kind: type[Estimator]) -> dict[str, Any]:
+    """The options of the library's own class. A user's subclass may list fewer, or others."""
+    own = next(parent for parent in kind.__mro__ if "_kind" in vars(parent))
+    return {name: x.default for name, x in inspect.signature(own).parameters.items()}

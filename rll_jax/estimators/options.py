@@ -80,7 +80,7 @@ SHARED: Mapping[str, Rule] = {
     "alpha": number("from 0 to 1", lambda x: 0 <= x <= 1),
     "adaptive": SWITCH,
     "learning_rate": POSITIVE,
-    "kl_warmup_epochs": NOT_NEGATIVE,
+    **dict.fromkeys(("kl_warmup_epochs", "contrast_weight", "free_bits"), NOT_NEGATIVE),
     "validation_share": Rule(
         SHARE.wanted, lambda x: x is None or SHARE.holds(x), lambda x: 0.0 if x is None else x
     ),
@@ -100,6 +100,11 @@ def resolve_seed(random_state: Seed) -> int:
 
 
 def unused_by_objective(objective: str) -> dict[str, str]:
-    """Why an autoencoder's reflective options have no effect, if so."""
-    names = () if objective == "rae" else ("alpha", "adaptive", "reflective_samples")
-    return dict.fromkeys(names, f"the objective is {objective}, not rae")
+    """Why the options of an autoencoder's other objectives have no effect."""
+    owners = dict.fromkeys(("alpha", "adaptive", "reflective_samples"), "rae")
+    owners |= {"contrast_weight": "contrast", "free_bits": "free_bits"}
+    return {
+        name: f"the objective is {objective}, not {owner}"
+        for name, owner in owners.items()
+        if owner != objective
+    }

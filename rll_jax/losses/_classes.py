@@ -15,7 +15,7 @@ class ClassBatch(NamedTuple):
 
     Attributes:
         logits: [B, C] in at least float32. Masked rows may hold anything.
-        labels: [B], all in range.
+        labels: [B] integers, all in range, or soft labels: [B, C] weights, none negative.
         where: [B] the caller's mask.
         known: [B] whether the caller's label was in range.
     """
@@ -26,28 +26,54 @@ class ClassBatch(NamedTuple):
     known: jax.Array
 
     @classmethod
-    def of(cls, logits: ArrayLike, labels: ArrayLike, where: ArrayLike | None) -> "ClassBatch":
-        """Takes [..., C] logits, integer [...] labels and a [...] mask."""
+    def of(
+        cls, logits: ArrayLike, labels: ArrayLike, where: ArrayLike | None, *, soft: bool = False
+    ) -> "ClassBatch":
+        """Takes [..., C] logits, a [...] mask, and [...] labels or, if `soft`, [..., C] ones."""
         logits, labels = _numerics.as_float(logits), jnp.asarray(labels)
         if logits.shape[-1:] == (1,) or (logits.ndim == 1 and logits.shape == labels.shape):
             raise ValueError(
                 f"Logits of shape {logits.shape} hold one value for each example, but a softmax "
-                "needs one for each class. For a binary head with the logit z, pass "
-                "jnp.stack([jnp.zeros_like(z), z], axis=-1), with z shaped like the labels."
+                "needs one for each class. For a binary head with the logit z, use "
+                "reflective_sigmoid_cross_entropy, or pass jnp.stack([jnp.zeros_like(z), z], "
+                "axis=-1), with z shaped like the labels."
             )
-        chex.assert_rank(logits, labels.ndim + 1)
-        chex.assert_shape(labels, logits.shape[:-1])
-        chex.assert_type(labels, jnp.integer)
-        mask = _numerics.as_mask(where, labels.shape).ravel()
-        classes = logits.shape[-1]
-        logits = logits.reshape(-1, classes)
-        labels = labels.ravel().astype(jnp.promote_types(labels.dtype, jnp.int32))
-        known = (labels >= 0) & (labels < classes)
-        return cls(logits, jnp.where(known, labels, 0), mask, known)
+        shape, classes = logits.shape[:-1], logits.shape[-1]
+        mask = _numerics.as_mask(where, shape).ravel()
+        if soft and labels.shape == logits.shape:
+            chex.assert_type(labels, jnp.floating)
+            labels = _numerics.as_float(labels).reshape(-1, classes)
+            known = ((labels >= 0) & (labels <= 1)).all(1)
+            labels = jnp.where((known & mask)[:, None], labels, 0)
+        else:
+            chex.assert_shape(labels, shape)
+            chex.assert_type(labels, jnp.integer)
+            labels = labels.ravel().astype(jnp.promote_types(labels.dtype, jnp.int32))
+            known = (labels >= 0) & (labels < classes)
+            labels = jnp.where(known, labels, 0)
+        return cls(logits.reshape(-1, classes), labels, mask, known)
 
-    def own_logits(self) -> jax.Array:
-        """[B] the logit of each example's label."""
-        return jnp.take_along_axis(self.logits, self.labels[:, None], 1, mode="clip")[:, 0]
+    @property
+    def is_soft(self) -> bool:
+        """Whether each label is a weight for every class."""
+        return self.labels.ndim == 2
+
+    def at_labels(self, values: jax.Array) -> jax.Array:
+        """[B] each label's entry of [B, C] or [C] values; for a soft label, their weighted sum."""
+        if self.is_soft:
+            # A class with no weight may be impossible.
+            skipped = (self.labels == 0) & ~jnp.isfinite(values)
+            return (self.labels * jnp.where(skipped, 0, values)).sum(1)
+        if values.ndim == 1:
+            return values[self.labels]
+        return jnp.take_along_axis(values, self.labels[:, None], 1, mode="clip")[:, 0]
+
+    def counts(self) -> jax.Array:
+        """[C] how often each class occurs among the unmasked labels."""
+        if self.is_soft:
+            return self.labels.sum(0)
+        scored = (self.where & self.known).astype(self.logits.dtype)
+        return jnp.bincount(self.labels, scored, length=self.logits.shape[1])
 
     def centred(self, shift: jax.Array) -> jax.Array:
         """[B, C] the logits less a number for each row, and -inf in masked rows."""
@@ -63,7 +89,10 @@ class ClassBatch(NamedTuple):
     def log_likelihood(self, softmax: "Softmax | None" = None) -> jax.Array:
         """[B] log p(y_n | x_n), and 0 where masked."""
         softmax = softmax or self.softmax()
-        return jnp.where(self.where, self.own_logits() - softmax.shift - jnp.log(softmax.total), 0)
+        if self.is_soft:
+            return self.at_labels(softmax.log_probs())
+        own = self.at_labels(self.logits)
+        return jnp.where(self.where, own - softmax.shift - jnp.log(softmax.total), 0)
 
     def finish(self, values: jax.Array, shape: tuple[int, ...]) -> jax.Array:
         """Restores the leading axes, with 0 where masked and NaN for a label out of range."""
@@ -84,3 +113,7 @@ class Softmax(NamedTuple):
     centred: jax.Array
     weights: jax.Array
     total: jax.Array
+
+    def log_probs(self) -> jax.Array:
+        """[B, C] log-probabilities, and -inf in masked rows."""
+        return self.centred - jnp.log(self.total)[:, None]

@@ -38,6 +38,11 @@ def safe_log(x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, -jnp.inf, jnp.log(nonzero(x)))
 
 
+def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    """A matrix product. By default accelerators would round the operands to 8 or 11 bits."""
+    return jnp.dot(a, b, precision="highest")
+
+
 def log_sum_exp(x: jax.Array) -> jax.Array:
     """Reduces the last axis. Unlike `jax.nn.logsumexp`, a row of -inf has a zero gradient."""
     shift = finite_or_zero(x.max(-1, initial=-jnp.inf))

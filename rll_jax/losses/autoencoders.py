@@ -11,7 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from rll_jax.losses import _numerics, reflective
+from rll_jax.losses import _numerics, _partners, reflective
+
+# Float32 could not hold the precision of a narrower Gaussian, nor tell its draws from its mean.
+_LEAST_LOG_STD = -30.0
 
 
 def elbo(log_likelihood: ArrayLike, kl: ArrayLike) -> jax.Array:
@@ -99,6 +102,55 @@ def rae_objective(
         where=where,
         reflected_where=pairs,
     )
+
+
+def code_contrast(
+    z: ArrayLike,
+    mean: ArrayLike,
+    log_std: ArrayLike,
+    *,
+    where: ArrayLike | None = None,
+    axis_name: _partners.AxisName = None,
+) -> jax.Array:
+    """How well each code picks out its own example: add it to the ELBO to stop collapse.
+
+    The value is ``log q(z_n | y_n) - log mean_m q(z_n | y_m)``, over the unmasked batch, n
+    included. Its mean is a lower bound on the mutual information between data and code, and at most
+    the log of the batch size. That term is from *ELBO surgery* (Hoffman and Johnson); *InfoVAE*
+    (Zhao, Song and Ermon) and *Forget-me-not! Contrastive Critics for Mitigating Posterior
+    Collapse* (Menon, Blei and Vondrick) reward it too. Its pairs are one matmul, with no decoder.
+
+    >>> mean = jnp.array([[-5.0], [5.0]])
+    >>> [round(x, 3) for x in code_contrast(mean, mean, jnp.zeros((2, 1))).tolist()]  # log(2)
+    [0.693, 0.693]
+
+    Args:
+        z: [B, K] a reparameterised draw from each example's posterior.
+        mean: [B, K] the means of those diagonal Gaussians.
+        log_std: [B, K] the logs of their deviations.
+        where: [B] booleans. A masked example gives 0 and is nobody's partner.
+        axis_name: A `vmap` or `shard_map` axis; partners then come from the global batch.
+
+    Returns:
+        [B] values in nats, to be maximised.
+    """
+    z, mean, log_std = map(_numerics.as_float, (z, mean, log_std))
+    chex.assert_rank(z, 2)
+    chex.assert_equal_shape([z, mean, log_std])
+    where = _numerics.as_mask(where, z.shape[:1])
+    z, mean, log_std = (jnp.where(where[:, None], x, 0) for x in (z, mean, log_std))
+    log_std = jnp.maximum(log_std, _LEAST_LOG_STD)
+    own = -(0.5 * ((z - mean) * jnp.exp(-log_std)) ** 2 + log_std).sum(1)
+
+    mean, log_std, everyone = _partners.gather_batch((mean, log_std, where), axis_name)
+    # Multiplying the squares out costs digits. Centring saves most, and the own pair is exact.
+    centre = jax.lax.stop_gradient(_numerics.masked_mean(mean.T, everyone))
+    z, mean, precision = z - centre, mean - centre, jnp.exp(-2 * log_std)
+    squares = _numerics.dot(jnp.hstack([z**2, z]), jnp.hstack([precision, -2 * mean * precision]).T)
+    pairs = -0.5 * jax.nn.relu(squares + (mean**2 * precision).sum(1)) - log_std.sum(1)
+    is_own = _partners.global_positions(len(z), axis_name)[:, None] == jnp.arange(len(everyone))
+    ratios = jnp.where(is_own, 0, pairs - own[:, None])
+    return jnp.where(where, -_numerics.masked_log_mean_exp(ratios, everyone), 0)
 
 
 def cross_log_likelihood(

@@ -1,26 +1,27 @@
 """The reflective likelihood for classes, where the whole batch costs O(B x C), not O(B x B)."""
 
-import functools
 import math
+import numbers
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from rll_jax.losses import _numerics, _partners, reflective
+from rll_jax.losses import _numerics, _over_inputs, _over_targets, _partners, reflective
 from rll_jax.losses._classes import ClassBatch
 from rll_jax.losses._partners import AxisName
 
-# While no label's logit trails its row's best by more than this, a column's sum of probabilities
-# and the square of that sum, which second derivatives need, both fit in float32.
-_SAFE_GAP = 30.0
+DEFAULT_ALPHA = {"inputs": 0.5, "targets": 1.0}
 
 
 def reflective_cross_entropy(
     logits: ArrayLike,
     labels: ArrayLike,
     *,
-    alpha: ArrayLike = 0.5,
+    over: reflective.Over = "inputs",
+    alpha: ArrayLike | None = None,
+    correction: ArrayLike = 1.0,
     form: reflective.Form = "strong",
     adaptive: bool = False,
     reflective_samples: int | None = None,
@@ -29,12 +30,23 @@ def reflective_cross_entropy(
     where: ArrayLike | None = None,
     axis_name: AxisName = None,
 ) -> jax.Array:
-    """Softmax cross-entropy, plus a penalty for giving a label to other examples' inputs.
+    """Softmax cross-entropy, plus a penalty for fitting pairs that do not belong together.
 
-    The loss is ``-(log p(y_n | x_n) - alpha_n * r_n)``. The strong form (Eq. 8 of *Learning with
-    Reflective Likelihoods*, Dieng, Cho, Blei and LeCun) has ``r_n = log mean_m p(y_n | x_m)``; the
-    weak one (Eq. 7) has ``r_n = mean_m log p(y_n | x_m)``. The mean runs over the unmasked batch,
-    n included. Use the value for gradients only, and validate on plain cross-entropy.
+    The loss is ``alpha_n * r_n - log p(y_n | x_n)``, with m running over the unmasked batch, n
+    included. Use the value for gradients only, and validate on plain scores.
+
+    **For imbalanced classes, use** ``over="targets"``, where ``r_n = log mean_m p(y_m | x_n)``.
+    The model then learns p(y | x) / p(y), so its logits treat all classes as equally common. This
+    is logit adjustment (*Long-tail learning via logit adjustment*, Menon and others) by the batch's
+    own counts. Shuffle the data: a batch of one class teaches nothing.
+
+    >>> logits, labels = jnp.zeros((4, 2)), jnp.array([0, 0, 0, 1])
+    >>> slope = jax.grad(lambda x: reflective_cross_entropy(x, labels, over="targets").sum())
+    >>> [round(x, 2) for x in slope(logits)[:, 0].tolist()]  # One rare example balances three.
+    [-0.25, -0.25, -0.25, 0.75]
+
+    ``over="inputs"`` is the form of *Learning with Reflective Likelihoods* (Dieng, Cho, Blei and
+    LeCun), where ``r_n = log mean_m p(y_n | x_m)`` (Eq. 8). It does not correct for imbalance.
 
     >>> logits = jnp.log(jnp.array([[0.9, 0.1], [0.3, 0.7]]))
     >>> loss = reflective_cross_entropy(logits, jnp.array([0, 1]))
@@ -43,9 +55,15 @@ def reflective_cross_entropy(
 
     Args:
         logits: [..., C] unnormalised log-probabilities. The leading axes form one batch.
-        labels: [...] integers in [0, C). Any other label gives NaN for that example alone.
-        alpha: The reflective weight in [0, 1], a scalar or one value per example.
-        form: "strong" or "weak".
+        labels: [...] integers in [0, C), or soft labels: [..., C] probabilities, which weigh the
+            classes' losses and count as fractions of an example. Any other label gives NaN for
+            that example alone.
+        over: What the mean in r_n runs over: "inputs" or "targets".
+        alpha: The reflective weight in [0, 1], a scalar or one value per example. None means 0.5
+            over inputs, and 1 over targets, where any less leaves very rare classes uncorrected.
+        correction: Over targets, the power of p(y) that is divided out: 0 trains as cross-entropy
+            does, 1 corrects in full, and more favours rare classes further.
+        form: "strong", or "weak" for the mean of the logs (Eq. 7).
         adaptive: Whether alpha_n is 0 unless log p(y_n | x_n) <= r_n (Eq. 11).
         reflective_samples: Uniform draws of m per example (Eq. 10), or None for the whole batch.
         key: The PRNG key for the draws, the same on every shard.
@@ -58,17 +76,85 @@ def reflective_cross_entropy(
     Returns:
         [...] losses, to be minimised, in at least float32.
     """
+    reflective.check_over(over)
+    alpha = DEFAULT_ALPHA[over] if alpha is None else alpha
     reflective.check_options(alpha, form)
     _partners.check_sampling(reflective_samples, key)
-    batch, shape = ClassBatch.of(logits, labels, where), jnp.shape(labels)
+    _check_correction(correction, over == "targets" and reflective_samples is None)
+    batch, shape = ClassBatch.of(logits, labels, where, soft=True), jnp.shape(logits)[:-1]
+    whole_and_strong = form == "strong" and reflective_samples is None
     if floor is None:
-        bounded = adaptive or (form == "strong" and reflective_samples is None)
-        floor = 0.0 if bounded else 0.01 / batch.logits.shape[1]
+        floor = 0.0 if adaptive or whole_and_strong else 0.01 / batch.logits.shape[1]
     if not floor >= 0:
         raise ValueError(f"floor must be at least 0, not {floor}.")
-    own, term = _terms(batch, key, form, reflective_samples, float(floor), axis_name)
+    options = (key, form, reflective_samples, float(floor), axis_name)
+    if over == "inputs":
+        own, term = _over_inputs.terms(batch, *options)
+    elif _is_one(alpha) and whole_and_strong and not (adaptive or floor):
+        return batch.finish(_over_targets.in_one_pass(batch, correction, axis_name), shape)
+    else:
+        own, term = _over_targets.terms(batch, *options, correction)
     alpha = reflective.per_example(alpha, shape).ravel()
     return batch.finish(reflective.penalised_loss(own, term, alpha, adaptive), shape)
+
+
+def reflective_sigmoid_cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    *,
+    alpha: ArrayLike = 1.0,
+    over: reflective.Over = "targets",
+    correction: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+    axis_name: AxisName = None,
+) -> jax.Array:
+    """`reflective_cross_entropy` for yes-or-no labels: binary and multi-label heads, and masks.
+
+    Each label is reflected by itself, so a logit above 0 says "likelier here than usual", however
+    rare the label is. That finds most positives, at the price of many false alarms: lower
+    `correction` to trade back. A label learns only from batches that hold both of its answers.
+
+    >>> loss = reflective_sigmoid_cross_entropy(jnp.array([-2.0, -2.0, 2.0]), jnp.array([0, 0, 1]))
+    >>> [round(x, 2) for x in loss.tolist()]
+    [-0.34, -0.34, -0.86]
+
+    Args:
+        logits: [B], or [..., L] for L labels, whose leading axes form one batch. So a segmentation
+            is [B, H, W, L], even if L is 1.
+        labels: Of the logits' shape, from 0 to 1. Anything else gives NaN for that entry alone.
+        alpha: The reflective weight in [0, 1], a scalar.
+        over: "targets" or "inputs".
+        correction: Over targets, the power of the label's usual odds that is divided out.
+        where: Booleans for the logits' leading axes, or for each entry where some labels are
+            unknown. A masked entry's loss is 0, and it is nobody's partner.
+        axis_name: A `vmap` or `shard_map` axis; r_n is then taken over the global batch.
+
+    Returns:
+        Losses of the logits' shape, to be minimised, in at least float32.
+    """
+    logits, labels = _numerics.as_float(logits), _numerics.as_float(labels)
+    chex.assert_equal_shape([logits, labels])
+    chex.assert_rank(jnp.asarray(alpha), 0)
+    shape = logits.shape
+    if where is not None:
+        where = jnp.asarray(where)
+        where = where.reshape(where.shape + (1,) * (len(shape) - where.ndim))
+    where = _numerics.as_mask(where, shape)
+
+    def one_label(z: jax.Array, y: jax.Array, where: jax.Array) -> jax.Array:
+        # Both are at most 0, so an infinite logit is safe.
+        pair = jnp.stack([jnp.where(z > 0, -z, 0), jnp.where(z > 0, 0, z)], -1)
+        return reflective_cross_entropy(
+            pair,
+            jnp.stack([1 - y, y], -1),
+            over=over,
+            alpha=alpha,
+            correction=correction,
+            where=where,
+            axis_name=axis_name,
+        )
+
+    return (jax.vmap(one_label, -1, -1) if len(shape) > 1 else one_label)(logits, labels, where)
 
 
 def log_reflective_probability(
@@ -90,7 +176,7 @@ def log_reflective_probability(
         [...] log-probabilities.
     """
     batch = ClassBatch.of(logits, labels, where)
-    _, term = _terms(batch, None, "strong", None, 0.0, axis_name)
+    _, term = _over_inputs.terms(batch, None, "strong", None, 0.0, axis_name)
     return batch.finish(term, jnp.shape(labels))
 
 
@@ -120,110 +206,17 @@ def input_use(
         [...] log-ratios, at most the log of the batch size.
     """
     batch = ClassBatch.of(logits, labels, where)
-    own, term = _terms(batch, None, "strong", None, 0.0, axis_name)
+    own, term = _over_inputs.terms(batch, None, "strong", None, 0.0, axis_name)
     return batch.finish(own - term, jnp.shape(labels))
 
 
-# Compiled so that eager callers do not trace a `cond` on every call.
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
-def _terms(
-    batch: ClassBatch,
-    key: jax.Array,
-    form: reflective.Form,
-    samples: int | None,
-    floor: float,
-    axis_name: AxisName,
-) -> tuple[jax.Array, jax.Array]:
-    """Returns log p(y_n | x_n) and r_n, both [B]."""
-    log_floor = math.log(floor) if floor else None
-    if samples is not None:
-        own, reflected, pairs = _drawn_pairs(batch, key, samples, axis_name)
-        return own, reflective.reflective_term(reflected, pairs, form, log_floor)
-    count = _partners.sum_batch(batch.where.sum(), axis_name)
-    count = jnp.maximum(count, 1).astype(batch.logits.dtype)
-    if form == "weak":
-        own, total = _sum_of_logs(batch, floor, axis_name)
-        return own, total / count
-    own, log_total = _log_of_sums(batch, axis_name)
-    term = log_total - jnp.log(count)
-    return own, term if log_floor is None else jnp.logaddexp(term, log_floor)
+def _is_one(x: ArrayLike) -> bool:
+    return isinstance(x, numbers.Real) and x == 1
 
 
-def _drawn_pairs(
-    batch: ClassBatch, key: jax.Array, samples: int, axis_name: AxisName
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Returns log p(y_n | x_n), log p(y_n | x_m) for the drawn m, and the mask of those."""
-    partners, pairs = _partners.draw_partners(key, batch.where, samples, axis_name=axis_name)
-    # One gather serves both, since each gather's gradient fills a [B, C] array.
-    rows = jnp.column_stack([_partners.global_positions(len(partners), axis_name), partners])
-    softmax = batch.softmax()
-    logits, shift, total = _partners.gather_batch(
-        (batch.logits, softmax.shift, softmax.total), axis_name
-    )
-    log_probs = logits[rows, batch.labels[:, None]] - shift[rows] - jnp.log(total)[rows]
-    return jnp.where(batch.where, log_probs[:, 0], 0), log_probs[:, 1:], pairs
-
-
-def _sum_of_logs(
-    batch: ClassBatch, floor: float, axis_name: AxisName
-) -> tuple[jax.Array, jax.Array]:
-    """Returns log p(y_n | x_n) and sum_m log(p(y_n | x_m) + floor)."""
-    softmax = batch.softmax()
-    if floor:
-        logs = _column_sums_of_logs(
-            softmax.weights, jnp.where(batch.where, floor * softmax.total, 1)
-        )
-    else:
-        logs = jnp.where(batch.where[:, None], softmax.centred, 0).sum(0)
-    columns = _partners.sum_batch(logs - jnp.log(softmax.total).sum(), axis_name)
-    return batch.log_likelihood(softmax), columns[batch.labels]
-
-
-@jax.custom_jvp
-def _column_sums_of_logs(x: jax.Array, row_floors: jax.Array) -> jax.Array:
-    return jnp.log(x + row_floors[:, None]).sum(0)
-
-
-@_column_sums_of_logs.defjvp
-def _(
-    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
-) -> tuple[jax.Array, jax.Array]:
-    # The automatic rule stores two [B, C] arrays where this stores one.
-    (x, row_floors), (dx, d_floors) = primals, tangents
-    inverse = 1 / (x + row_floors[:, None])
-    return -jnp.log(inverse).sum(0), (dx * inverse).sum(0) + _dot(d_floors, inverse)
-
-
-def _log_of_sums(batch: ClassBatch, axis_name: AxisName) -> tuple[jax.Array, jax.Array]:
-    """Returns log p(y_n | x_n) and log sum_m p(y_n | x_m).
-
-    This replaces a log-softmax along the rows and a logsumexp down the columns, and takes one `exp`
-    for both. Shifted by its row's maximum and then by its column's, the array has a 1 in every row
-    and every column, so neither sum can underflow; each is then a product with a vector.
-    """
-    softmax = batch.softmax()
-    scored = batch.where & batch.known
-    shift = _column_shift(jax.lax.stop_gradient(batch), softmax.shift, scored, axis_name)
-    weights = jnp.exp(softmax.centred - shift)
-    total = _numerics.nonzero(_dot(weights, jnp.exp(shift)))
-    sums = _partners.sum_batch(_dot(1 / total, weights), axis_name)[batch.labels]
-    own = batch.log_likelihood(softmax._replace(total=total))
-    return own, _numerics.safe_log(jnp.where(scored, sums, 1)) + shift[batch.labels]
-
-
-def _column_shift(
-    batch: ClassBatch, row_shift: jax.Array, scored: jax.Array, axis_name: AxisName
-) -> jax.Array:
-    """[C] the columns' maxima, or zeros, which save two passes, if no label's column needs them."""
-    at_risk = scored & ~(row_shift - batch.own_logits() < _SAFE_GAP)
-    best = jax.lax.cond(
-        _partners.sum_batch(at_risk.sum(), axis_name) > 0,
-        lambda: batch.centred(row_shift).max(0, initial=-jnp.inf),
-        lambda: jnp.zeros_like(batch.logits, shape=batch.logits.shape[1:]),
-    )
-    return _numerics.finite_or_zero(best if axis_name is None else jax.lax.pmax(best, axis_name))
-
-
-def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    # At their default precision accelerators would round the operands to 8 or 11 bits.
-    return jnp.dot(a, b, precision="highest")
+def _check_correction(correction: ArrayLike, applies: bool) -> None:
+    chex.assert_rank(jnp.asarray(correction), 0)
+    if not applies and not _is_one(correction):
+        raise ValueError('correction needs over="targets", and the whole batch as partners.')
+    if isinstance(correction, numbers.Real) and not 0 <= float(correction) < math.inf:
+        raise ValueError(f"correction must be at least 0, not {correction}.")

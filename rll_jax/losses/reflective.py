@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from rll_jax.losses import _numerics, _partners
 
 Form = Literal["strong", "weak"]
+Over = Literal["inputs", "targets"]
 
 
 def reflective_loss(
@@ -35,13 +36,16 @@ def reflective_loss(
     (weak, Eq. 7). Use it for gradients only: a model that ignores its input gets a smaller
     adaptive loss for it, so validate on the plain likelihood.
 
+    With pairs over targets, ``alpha=1.0, adaptive=False`` is InfoNCE (*Representation Learning with
+    Contrastive Predictive Coding*, van den Oord, Li and Vinyals), which learns p(y | x) / p(y).
+
     >>> own, others = jnp.array([-1.0, -3.0]), jnp.array([[-2.0], [-2.0]])
     >>> reflective_loss(own, others).tolist()  # Only the second fits a stranger's input better.
     [1.0, 2.0]
 
     Args:
         log_likelihood: [B] log p(y_n | x_n).
-        reflected: [B, M] log p(y_n | x_m), as from `pairwise_log_likelihood`.
+        reflected: [B, M] log p(y_n | x_m) or log p(y_m | x_n), as from `pairwise_log_likelihood`.
         alpha: The reflective weight in [0, 1], a scalar or [B].
         form: "strong" or "weak".
         adaptive: Whether alpha_n is 0 unless log p(y_n | x_n) <= r_n (Eq. 11). Without it or a
@@ -70,13 +74,14 @@ def pairwise_log_likelihood(
     outputs: Any,
     targets: Any,
     *,
+    over: Over = "inputs",
     reflective_samples: int | None = None,
     key: jax.Array | None = None,
     exclude_self: bool = False,
     where: ArrayLike | None = None,
     axis_name: _partners.AxisName = None,
 ) -> tuple[jax.Array, jax.Array]:
-    """Scores each target under the model's outputs for other examples.
+    """Scores the pairs of one example's output and another's target.
 
     The network is not run again: `outputs` is what it already computed for the batch. For an
     autoregressive model, pass the encoded inputs and let `log_prob_fn` run the decoder.
@@ -85,21 +90,26 @@ def pairwise_log_likelihood(
     >>> means, ys = jnp.array([0.0, 2.0]), jnp.array([1.0, 4.0])
     >>> pairwise_log_likelihood(log_prob, means, ys)[0].tolist()
     [[-0.5, -0.5], [-8.0, -2.0]]
+    >>> pairwise_log_likelihood(log_prob, means, ys, over="targets")[0].tolist()
+    [[-0.5, -8.0], [-0.5, -2.0]]
 
     Args:
         log_prob_fn: Maps one example's output and one example's target to log p(y | x). Any axes
             of its result, such as importance samples, follow [B, M].
         outputs: A pytree with a leading batch axis.
         targets: A pytree with the same leading axis.
+        over: What the partner m supplies. "inputs" gives log p(y_n | x_m), as in the paper.
+            "targets" gives log p(y_m | x_n), which corrects for how common each target is.
         reflective_samples: Uniform draws per example (Eq. 10), or None for the whole batch.
         key: The PRNG key for the draws, the same on every shard.
-        exclude_self: Whether to leave out an example's own output.
+        exclude_self: Whether to leave out an example's own pair.
         where: [B] booleans. Masked examples are never partners.
         axis_name: A `vmap` or `shard_map` axis; partners then come from the global batch.
 
     Returns:
         `reflected` and `reflected_where`, both [B, M], for `reflective_loss`.
     """
+    check_over(over)
     _partners.check_sampling(reflective_samples, key)
     outputs, targets = jax.tree.map(jnp.asarray, (outputs, targets))
     leaves = jax.tree.leaves((outputs, targets))
@@ -107,22 +117,25 @@ def pairwise_log_likelihood(
     chex.assert_tree_shape_prefix(leaves, (size,))
     mask = _numerics.as_mask(where, (size,))
     if where is not None:
-        outputs, targets = _replace_padding((outputs, targets), mask)
-    outputs = _partners.gather_batch(outputs, axis_name)
-    over_partners = jax.vmap(log_prob_fn, (0, None))
+        outputs, targets = replace_padding((outputs, targets), mask)
+    if over == "inputs":
+        theirs, mine, score = outputs, targets, log_prob_fn
+    else:
+        theirs, mine, score = targets, outputs, lambda y, output: log_prob_fn(output, y)
+    theirs, over_partners = _partners.gather_batch(theirs, axis_name), jax.vmap(score, (0, None))
     if reflective_samples is None:
         everyone = _partners.gather_batch(mask, axis_name)
         pairs = mask[:, None] & everyone
         if exclude_self:
             own = _partners.global_positions(size, axis_name)
             pairs &= own[:, None] != jnp.arange(len(everyone))
-        reflected = jax.vmap(over_partners, (None, 0))(outputs, targets)
+        reflected = jax.vmap(over_partners, (None, 0))(theirs, mine)
     else:
         assert key is not None
         partners, pairs = _partners.draw_partners(
             key, mask, reflective_samples, exclude_self=exclude_self, axis_name=axis_name
         )
-        reflected = jax.vmap(over_partners)(jax.tree.map(lambda x: x[partners], outputs), targets)
+        reflected = jax.vmap(over_partners)(jax.tree.map(lambda x: x[partners], theirs), mine)
     return jnp.where(_expand_like(pairs, reflected), reflected, 0), pairs
 
 
@@ -164,6 +177,12 @@ def check_options(alpha: ArrayLike, form: str) -> None:
         raise ValueError(f"alpha must be in [0, 1], not {alpha}.")
 
 
+def check_over(over: str) -> None:
+    """Raises ValueError for an unknown axis of reflection."""
+    if over not in ("inputs", "targets"):
+        raise ValueError(f"over must be 'inputs' or 'targets', not {over!r}.")
+
+
 def per_example(alpha: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
     """Broadcasts a scalar, and checks that anything else has one value per example."""
     alpha = jnp.asarray(alpha)
@@ -203,7 +222,7 @@ def _expand_like(mask: jax.Array, x: jax.Array) -> jax.Array:
     return mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
 
 
-def _replace_padding(tree: Any, where: jax.Array) -> Any:
+def replace_padding(tree: Any, where: jax.Array) -> Any:
     """Puts a real example in every masked row: NaN there would reach the others' gradients."""
 
     def replace(x: jax.Array) -> jax.Array:

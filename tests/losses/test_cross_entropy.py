@@ -15,6 +15,8 @@ FORMS = {
     "strong": {},
     "weak": {"form": "weak"},
     "sampled": {"reflective_samples": 2, "key": KEY},
+    "targets": {"over": "targets"},
+    "targets, tempered": {"over": "targets", "alpha": 0.5, "correction": 0.5},
     "adaptive weak": {"form": "weak", "adaptive": True},
     "adaptive sampled": {"adaptive": True, "reflective_samples": 1, "key": KEY},
 }
@@ -82,7 +84,9 @@ def test_a_mask_equals_a_slice_whatever_the_padding_holds(name):
 def test_a_label_out_of_range_is_nan_alone(name, label):
     losses, gradient = evaluate(name, LOGITS, np.array([label, *LABELS[1:]]), ALL)
     assert np.isnan(losses[0])
-    np.testing.assert_allclose(losses[1:], evaluate(name, LOGITS, LABELS, ALL)[0][1:], rtol=1e-6)
+    # Over targets such an example has nothing to offer the others; over inputs it has its input.
+    where = np.arange(4) > 0 if name.startswith("targets") else ALL
+    np.testing.assert_allclose(losses[1:], evaluate(name, LOGITS, LABELS, where)[0][1:], rtol=1e-6)
     assert np.isfinite(gradient).all()
 
 
@@ -129,7 +133,7 @@ def test_the_published_formula_is_unbounded_and_the_defaults_are_not():
     assert LOSSES["strong"](logits, labels).min() >= 0.5 * np.log(1 / 4) - 1e-5
 
 
-@pytest.mark.parametrize("name", ["strong", "weak"])
+@pytest.mark.parametrize("name", ["strong", "weak", "targets", "targets, tempered"])
 def test_the_whole_batch_needs_no_pairs(name):
     size = 4096
     gradient = jax.jit(jax.grad(lambda x, y: LOSSES[name](x, y).sum()))

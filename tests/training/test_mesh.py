@@ -37,9 +37,19 @@ def class_loss(logits, labels, where, **options):
     return rll_jax.reflective_cross_entropy(logits, labels, where=where, **options)
 
 
+def other_losses(outputs, labels, where, **options):
+    options, targets = {"where": where, **options}, jax.nn.one_hot(labels, 3)
+    return (
+        rll_jax.reflective_sigmoid_cross_entropy(outputs, targets, **options).sum(1)
+        + rll_jax.reflective_squared_error(jax.nn.tanh(outputs), targets, scale=1.0, **options)
+        + rll_jax.code_contrast(outputs + targets, outputs, targets, **options)
+    )
+
+
 def check_shard_map():
     draws = {"reflective_samples": 3, "key": KEY}
-    cases = [(class_loss, x) for x in ({}, {"form": "weak"}, draws)]
+    cases = [(class_loss, x) for x in ({}, {"form": "weak"}, draws, {"over": "targets"})]
+    cases += [(other_losses, {})]
     for loss, options in [*cases, (general_loss, {}), (general_loss, draws)]:
         whole = functools.partial(loss, **options)
         split = jax.shard_map(

@@ -19,9 +19,10 @@ from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 from rll_jax.estimators.base import Arrays, Estimator
 from rll_jax.estimators.classifier import fitting
-from rll_jax.estimators.classifier.settings import RULES, ClassifierSettings
+from rll_jax.estimators.classifier.settings import OWN_LOSS, RULES, ClassifierSettings
 from rll_jax.evaluation.classification import Answers
 from rll_jax.io import names
+from rll_jax.models.classification.objective import LossFunction
 from rll_jax.preprocessing import inputs
 from rll_jax.preprocessing.scaling import Scaling
 
@@ -35,14 +36,19 @@ class Classifier(ClassifierMixin, Estimator):
     became.
 
     Args:
-        loss: "reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal" or "ldam".
+        loss: "reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal", "ldam",
+            or your own function from [B, classes] logits and [B] class indices to [B] losses.
+        over: What the reflective loss compares each example with: the batch's other "targets",
+            which corrects for imbalance, or its other "inputs", as in the paper. By default
+            targets, unless `alpha`, `form`, `adaptive`, `reflective_samples` or `floor` is given.
+        correction: Over targets, how far imbalance is corrected: 0 is not at all and 1 is in full.
         module: Your own Linen module, from a batch of standardised inputs to [B, classes] logits.
             It may take a `train` keyword, use the "dropout" stream and keep batch statistics.
         network: "cnn" or "mlp". By default images get the CNN and tables the MLP.
         hidden: The dense layers' widths. By default 128 in the CNN, and 128,128 in the MLP.
         channels: The CNN's convolutions' widths.
         dropout: The dropout rate. By default 0.1 for images and 0 for tables.
-        alpha: The reflective weight, from 0 to 1.
+        alpha: The reflective weight, from 0 to 1. By default 1 over targets, and 0.5 over inputs.
         form: The reflective term's form, "strong" or "weak".
         adaptive: Whether the reflective term applies only to examples whose input is ignored.
         reflective_samples: Draws per example for the reflective term; by default the whole batch.
@@ -85,14 +91,16 @@ class Classifier(ClassifierMixin, Estimator):
 
     def __init__(
         self,
-        loss: str = "reflective",
+        loss: str | LossFunction = "reflective",
         *,
+        over: str | None = None,
+        correction: float = 1.0,
         module: nn.Module | None = None,
         network: str | None = None,
         hidden: tuple[int, ...] | None = None,
         channels: tuple[int, ...] = (10, 20),
         dropout: float | None = None,
-        alpha: float = 0.5,
+        alpha: float | None = None,
         form: str = "strong",
         adaptive: bool = False,
         reflective_samples: int | None = None,
@@ -116,6 +124,8 @@ class Classifier(ClassifierMixin, Estimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.loss = loss
+        self.over = over
+        self.correction = correction
         self.module = module
         self.network = network
         self.hidden = hidden
@@ -164,7 +174,8 @@ class Classifier(ClassifierMixin, Estimator):
             else:
                 scaling = Scaling.of_table(values, encoder.table.numeric)
             module = settings.build(len(classes), self.module)
-            run = {**dataclasses.asdict(settings), "module": self.module, "random_state": seed}
+            run = dataclasses.asdict(settings)
+            run |= {"loss": self.loss, "module": self.module, "random_state": seed}
             with self._claim(run, values, labels) as folder:
                 self.network_, self.history_ = fitting.fit(
                     settings,
@@ -173,6 +184,7 @@ class Classifier(ClassifierMixin, Estimator):
                     values,
                     labels,
                     seed=seed,
+                    own_loss=self.loss if callable(self.loss) else None,
                     workdir=folder,
                     progress=self.progress,
                 )
@@ -214,6 +226,9 @@ class Classifier(ClassifierMixin, Estimator):
         self.__dict__.pop("feature_names_in_", None)
         if table and not names.are_positional(table.columns):
             self.feature_names_in_ = np.array(table.columns, object)
+
+    def _plain_params(self) -> dict[str, Any]:
+        return super()._plain_params() | ({"loss": OWN_LOSS} if callable(self.loss) else {})
 
     def _unused_options(self) -> dict[str, str]:
         return ClassifierSettings(**self.settings_).unused()

@@ -49,6 +49,7 @@ def fit(
     labels: np.ndarray,
     *,
     seed: int,
+    own_loss: classification.LossFunction | None = None,
     workdir: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> tuple[Network, list[dict[str, float]]]:
@@ -61,6 +62,7 @@ def fit(
         inputs: [N, ...] encoded examples.
         labels: [N] class indices, with every class present.
         seed: Seeds the parameters, the batches and the noise.
+        own_loss: The user's function, if that is the loss.
         workdir: See `training.train`.
         progress: See `training.train`.
 
@@ -101,6 +103,10 @@ def fit(
 
     fields = dataclasses.fields(classification.ClassificationObjective)
     options = {field.name: getattr(settings, field.name) for field in fields[1:]}
+    if own_loss is not None:
+        _check_loss(own_loss, settings.batch_size, len(counts))
+        # A partial is hashable, and new, so no step is reused from before the function changed.
+        options["loss"] = functools.partial(own_loss)
     objective = classification.ClassificationObjective(module, **options)
     optimizer = _optimizer(settings.learning_rate)
     params = collections.pop("params")
@@ -143,6 +149,16 @@ def _apply(module: nn.Module, variables: Any, inputs: jax.Array) -> Any:
 @functools.cache  # The same optimiser object lets a second fit reuse the compiled step.
 def _optimizer(learning_rate: float) -> optax.GradientTransformation:
     return optax.chain(optax.adam(learning_rate), averaging.average_parameters())
+
+
+def _check_loss(loss: classification.LossFunction, size: int, classes: int) -> None:
+    logits, labels = np.zeros((size, classes), np.float32), np.zeros(size, np.int32)
+    shape = getattr(jax.eval_shape(functools.partial(loss), logits, labels), "shape", None)
+    if shape not in ((size,), ()):
+        raise InputError(
+            f"`loss` must give one value for each example, but for {size} it gives the shape "
+            f"{shape}. It gets logits, and labels as class indices."
+        )
 
 
 def _balanced_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -10,10 +10,15 @@ import numpy as np
 
 from rll_jax.errors import InputError
 from rll_jax.estimators import options
+from rll_jax.losses.cross_entropy import DEFAULT_ALPHA
 from rll_jax.models.classification import networks, objective
 
 RULES = {
-    "loss": options.one_of(objective.LOSSES),
+    "loss": options.Rule(
+        f"one of {', '.join(objective.LOSSES)}, or a function",
+        lambda loss: callable(loss) or loss in objective.LOSSES,
+    ),
+    "over": options.one_of(("inputs", "targets")),
     "network": options.one_of(("cnn", "mlp", "module")),
     "form": options.one_of(("strong", "weak")),
     "prior": options.one_of(("counts", "reflective")),
@@ -21,10 +26,21 @@ RULES = {
     **dict.fromkeys(("hidden", "channels"), options.ANY_WIDTHS),
     **dict.fromkeys(("balanced_sampling", "stop_runaway"), options.SWITCH),
     **dict.fromkeys(("floor", "prior_correction", "augmentation"), options.NOT_NEGATIVE),
-    **dict.fromkeys(("weight_penalty", "feature_penalty"), options.NOT_NEGATIVE),
+    **dict.fromkeys(("correction", "weight_penalty", "feature_penalty"), options.NOT_NEGATIVE),
 }
 
+# What settings and saved models call a loss that is the user's own function.
+OWN_LOSS = "function"
+
 _LEAST_STEPS_PER_EPOCH = 50
+# The options of the paper's form, with the values that leave them unused.
+_PAPER_OPTIONS = {
+    "alpha": None,
+    "form": "strong",
+    "adaptive": False,
+    "reflective_samples": None,
+    "floor": None,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +71,8 @@ class ClassifierSettings:
     patience: int
     stop_runaway: bool
     dtype: str = "float32"
+    over: Any = "inputs"
+    correction: float = 1.0
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, shape: tuple[int, ...]) -> Self:
@@ -86,8 +104,16 @@ class ClassifierSettings:
         if not images and (network == "cnn" or augmented):
             raise InputError("The CNN and `augmentation` need images, and this data is a table.")
 
+        if callable(chosen["loss"]):
+            chosen["loss"] = OWN_LOSS
+        asks_for_paper = any(chosen[name] != unset for name, unset in _PAPER_OPTIONS.items())
+        over = default("over", "inputs" if asks_for_paper else "targets")
+        default("alpha", DEFAULT_ALPHA[over])
+        if chosen["correction"] != 1 and (over == "inputs" or chosen["reflective_samples"]):
+            raise InputError('`correction` needs `over="targets"`, and no `reflective_samples`.')
+
         # The other losses correct for the class counts themselves.
-        rebalance = chosen["loss"] not in objective.REBALANCING_LOSSES
+        rebalance = chosen["loss"] not in (*objective.REBALANCING_LOSSES, OWN_LOSS)
         balanced = default("balanced_sampling", rebalance)
         # Even balanced batches favour the classes with more distinct examples, until all have many.
         scarcity = 100 / (100 + counts.min())
@@ -115,7 +141,7 @@ class ClassifierSettings:
         """Why each setting that has no effect has none."""
         found: dict[str, str] = {}
         if self.loss != "reflective":
-            names = ("alpha", "form", "adaptive", "reflective_samples", "floor")
+            names = ("over", "correction", *_PAPER_OPTIONS)
             found |= dict.fromkeys(names, "the loss is not the reflective one")
         if self.network != "cnn":
             found["channels"] = "the network is not the CNN"

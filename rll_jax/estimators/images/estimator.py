@@ -49,7 +49,8 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
     Args:
         model: "vae"; "lima", whose pixels each pick one of several networks; "svae", whose codes
             form clusters; or "kvae", several VAEs that compete for the images.
-        objective: "vae" (the ELBO, and the default), "iwae" or "rae" (reflective).
+        objective: "vae" (the ELBO, and the default), "iwae", "rae" (reflective), or against
+            collapse "contrast" or "free_bits".
         likelihood: "bernoulli", which draws each grey as black or white; "logistic", over 256
             levels; or "gaussian". By default Bernoulli for ink on paper, and otherwise logistic.
         network: "dense" or "convolutional". LIMA's decoder is dense either way.
@@ -63,10 +64,12 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             in place of its pixels. By default it does from 10,000 images, if they are not binary.
         noise: Whether LIMA draws its noise once for each "image", or for each "pixel".
         shared_trunk: Whether LIMA's networks share all but their last layer.
-        importance_samples: Draws for each training image. By default 1 for the ELBO, else 5.
+        importance_samples: Draws for each training image. By default 5 for IWAE and RAE, else 1.
         alpha: The reflective weight, from 0 to 1.
         adaptive: Whether the reflective term applies only to images whose code is ignored.
         reflective_samples: How many other images each is reflected against.
+        contrast_weight: The reward for a code that picks out its image, under "contrast".
+        free_bits: The nats of KL divergence that "free_bits" leaves unpunished.
         epochs: The longest that the model trains for.
         pretraining_epochs: LIMA starts from a VAE that is first trained for this long.
         elbo_epochs: How many of the epochs first use the ELBO with one draw, which is cheapest.
@@ -113,6 +116,8 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         alpha: float = 0.01,
         adaptive: bool = True,
         reflective_samples: int = 5,
+        contrast_weight: float = 1.0,
+        free_bits: float = 4.0,
         epochs: int = 30,
         pretraining_epochs: int = 0,
         elbo_epochs: int = 0,
@@ -145,6 +150,8 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         self.alpha = alpha
         self.adaptive = adaptive
         self.reflective_samples = reflective_samples
+        self.contrast_weight = contrast_weight
+        self.free_bits = free_bits
         self.epochs = epochs
         self.pretraining_epochs = pretraining_epochs
         self.elbo_epochs = elbo_epochs

@@ -78,6 +78,8 @@ class ImageSettings:
     patience: int
     dtype: str
     whiten: bool = False
+    contrast_weight: float = autoencoder.Criterion.contrast_weight
+    free_bits: float = autoencoder.Criterion.free_bits
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], images: np.ndarray) -> Self:
@@ -89,8 +91,8 @@ class ImageSettings:
         names = (field.name for field in dataclasses.fields(cls))
         chosen = {name: given[name] for name in names if given[name] is not None}
         _check_together(chosen, images.shape[1:])
-        objective = chosen.setdefault("objective", "vae")
-        chosen.setdefault("importance_samples", 1 if objective == "vae" else 5)
+        is_elbo = chosen.setdefault("objective", "vae") in autoencoder.ELBO_OBJECTIVES
+        chosen.setdefault("importance_samples", 1 if is_elbo else 5)
         chosen.setdefault("num_components", _COMPONENTS[chosen["model"]])
         chosen.setdefault("likelihood", pixels.choose_likelihood(images))
         dense, binary = chosen["network"] == "dense", chosen["likelihood"] == "bernoulli"
@@ -138,9 +140,7 @@ class ImageSettings:
             whiten=self.whiten,
             dtype=self.dtype,
         )
-        criterion = autoencoder.Criterion(
-            self.objective, self.alpha, self.adaptive, self.reflective_samples
-        )
+        criterion = autoencoder.Criterion.of(self)
         warmup = self.kl_warmup_epochs * self.steps_per_epoch
         common = (sizes, LIKELIHOODS[self.likelihood], criterion, self.importance_samples, warmup)
         if self.model == "lima":

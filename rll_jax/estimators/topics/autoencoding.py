@@ -32,6 +32,8 @@ class AutoencodingSettings(TopicSettings):
     alpha: float = 0.01
     adaptive: bool = True
     reflective_samples: int = 5
+    contrast_weight: float = autoencoder.Criterion.contrast_weight
+    free_bits: float = autoencoder.Criterion.free_bits
     dtype: str = "float32"
 
     @property
@@ -41,9 +43,7 @@ class AutoencodingSettings(TopicSettings):
 
     def autoencoding(self, num_batches: int) -> Autoencoding:
         """Returns the chosen objective."""
-        criterion = autoencoder.Criterion(
-            self.objective, self.alpha, self.adaptive, self.reflective_samples
-        )
+        criterion = autoencoder.Criterion.of(self)
         return Autoencoding(criterion, self.importance_samples, self.kl_warmup_epochs * num_batches)
 
     def unused(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,10 +12,11 @@ import optax
 
 from rll_jax import losses
 from rll_jax.losses.imbalance import class_balanced_weights
-from rll_jax.losses.reflective import Form, ignores_input
+from rll_jax.losses.reflective import Form, Over, ignores_input
 from rll_jax.models.classification import augmentation
 
 LOSSES = ("reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal", "ldam")
+LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
 # LDAM's margins hardly move the boundary between overlapping classes, so it is not among these.
 REBALANCING_LOSSES = ("logit_adjusted", "class_balanced")
 
@@ -42,7 +44,9 @@ class ClassificationObjective:
     """A loss on a module's logits. See `Classifier` for the attributes."""
 
     module: nn.Module
-    loss: str = "reflective"
+    loss: str | LossFunction = "reflective"
+    over: Over = "inputs"
+    correction: float = 1.0
     alpha: float = 0.5
     form: Form = "strong"
     adaptive: bool = False
@@ -97,11 +101,15 @@ class ClassificationObjective:
     def _losses(
         self, logits: jax.Array, labels: jax.Array, counts: jax.Array, key: jax.Array
     ) -> jax.Array:
+        if callable(self.loss):
+            return self.loss(logits, labels)
         match self.loss:
             case "reflective":
                 return losses.reflective_cross_entropy(
                     logits,
                     labels,
+                    over=self.over,
+                    correction=self.correction,
                     alpha=self.alpha,
                     form=self.form,
                     adaptive=self.adaptive,

@@ -126,9 +126,10 @@ class SVAE(VAE):
 
 def _draw(key: jax.Array, statistics: Terms, local: Local, samples: int) -> Draws:
     """Samples q(z), with the cluster summed out of each weight."""
-    z, log_ratio, _ = draw_gaussian(key, local.mean, jnp.log(local.variance) / 2, samples)
-    prior = jax.nn.logsumexp(mixture.log_joint(statistics, z), -1)
-    return Draws(z, log_ratio + prior - jax.scipy.stats.norm.logpdf(z).sum(-1), local.kl)
+    draws = draw_gaussian(key, local.mean, jnp.log(local.variance) / 2, samples)
+    prior = jax.nn.logsumexp(mixture.log_joint(statistics, draws.z), -1)
+    log_ratio = draws.log_ratio + prior - jax.scipy.stats.norm.logpdf(draws.z).sum(-1)
+    return draws._replace(log_ratio=log_ratio, kl=local.kl, unit_kl=None)
 
 
 def _keeps_half(before: Terms, after: Terms) -> jax.Array:

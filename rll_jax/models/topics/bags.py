@@ -202,7 +202,7 @@ class Autoencoding:
     """The loss of any autoencoder of bags of words, under any of the objectives.
 
     Attributes:
-        criterion: VAE, IWAE or RAE.
+        criterion: The objective.
         importance_samples: Draws per document.
         kl_warmup_steps: The steps over which the prior's weight rises from 0 to 1.
     """

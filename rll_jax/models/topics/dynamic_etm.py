@@ -98,7 +98,7 @@ class Objective:
     Attributes:
         module: The model within a period.
         walk: The posterior of the proportions' prior mean.
-        autoencoding: VAE, IWAE or RAE.
+        autoencoding: The documents' objective.
         penalties: Terms on the period's topics.
         num_batches: Batches in an epoch.
     """

@@ -1,0 +1,77 @@
+"""Other examples' labels under each input. Of those, the whole batch needs only the counts."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from rll_jax.losses import _numerics, _partners, reflective
+from rll_jax.losses._classes import ClassBatch
+from rll_jax.losses._partners import AxisName
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def terms(
+    batch: ClassBatch,
+    key: jax.Array,
+    form: reflective.Form,
+    samples: int | None,
+    floor: float,
+    axis_name: AxisName,
+    correction: ArrayLike,
+) -> tuple[jax.Array, jax.Array]:
+    """Returns log p(y_n | x_n) and r_n, both [B]."""
+    if samples is None:
+        log_shares = _log_shares(batch, correction, axis_name)
+    else:
+        log_shares = _drawn_log_shares(batch, key, samples, axis_name)
+    softmax = batch.softmax()
+    log_probs = softmax.log_probs()
+    if floor:
+        log_probs = jnp.logaddexp(log_probs, math.log(floor))
+    if form == "strong":
+        term = _numerics.log_sum_exp(log_probs + log_shares)
+    else:
+        counted = batch.where[:, None] & (log_shares > -jnp.inf)
+        term = (jnp.exp(log_shares) * jnp.where(counted, log_probs, 0)).sum(1)
+    # A soft label's weights need not sum to 1.
+    return batch.log_likelihood(softmax), batch.at_labels(term[:, None]) if batch.is_soft else term
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def in_one_pass(batch: ClassBatch, correction: ArrayLike, axis_name: AxisName) -> jax.Array:
+    """Replaces the strong form's r_n - log p(y_n | x_n), in which the softmax's sums cancel."""
+    log_shares = _log_shares(batch, correction, axis_name)
+    adjusted = batch._replace(logits=batch.logits + log_shares)
+    return batch.at_labels(log_shares) - adjusted.log_likelihood()
+
+
+def _log_shares(batch: ClassBatch, correction: ArrayLike, axis_name: AxisName) -> jax.Array:
+    """[C] the logs of the classes' shares of the global batch, tempered by `correction`."""
+    counts = _partners.sum_batch(batch.counts(), axis_name)
+    tempered = jnp.where(counts > 0, correction * jnp.log(_numerics.nonzero(counts)), -jnp.inf)
+    # No power changes a count of 0 or 1, which is all that a very rare class has. So an absent
+    # class gets a count too: 1 with no correction, and 0 with the full one.
+    absent = 2 * _numerics.safe_log(jnp.maximum(1 - correction, 0))
+    weights = jnp.maximum(tempered, absent)
+    return weights - _log_total(weights)
+
+
+def _drawn_log_shares(
+    batch: ClassBatch, key: jax.Array, samples: int, axis_name: AxisName
+) -> jax.Array:
+    """[B, C] the logs of the classes' shares among each example's drawn partners."""
+    partners, _ = _partners.draw_partners(key, batch.where, samples, axis_name=axis_name)
+    labels, known = _partners.gather_batch((batch.labels, batch.known), axis_name)
+    drawn = labels[partners]
+    if not batch.is_soft:
+        drawn = jax.nn.one_hot(drawn, batch.logits.shape[1]) * known[partners, None]
+    weights = _numerics.safe_log(drawn.sum(1))
+    return weights - _log_total(weights)[:, None]
+
+
+def _log_total(weights: jax.Array) -> jax.Array:
+    total = _numerics.log_sum_exp(weights)
+    return jnp.where(jnp.isfinite(total), total, 0)
