@@ -15,8 +15,11 @@ from .tables import cells
 TABLES = (
     "imbalance",
     "imbalance_search",
+    "multilabel",
+    "regression",
     "autoencoders",
     "top_words",
+    "repeated_topics",
     "vocabulary",
     "collapse",
     "un_debates",

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     )
     from rll_jax.workflows.report import report
 
-__version__ = "0.3.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Classifier",

@@ -17,11 +17,13 @@ def execute(name):
     return namespace
 
 
-def test_the_losses_notebook_trains_its_three_models():
+def test_the_losses_notebook_shows_what_each_loss_changes():
     found = execute("losses.ipynb")
-    assert min(found["class_use"][0.5][1:]) > 1.5
-    assert found["lines"][0.5]["slope"] == pytest.approx(2, abs=0.2)
-    assert np.exp(found["lines"][0.5]["log_std"]) == pytest.approx(0.5, abs=0.15)
+    assert np.mean(found["recall"][1]) > np.mean(found["recall"][0]) + 0.1
+    assert found["tag_recall"][1][1] > found["tag_recall"][0][1] + 0.3
+    assert found["lines"][0]["slope"] == pytest.approx(0.5, abs=0.1)
+    assert found["lines"][0.9]["slope"] == pytest.approx(0.9, abs=0.15)
+    assert found["information"][1] > 1 > 10 * found["information"][0]
     own, strangers = found["sequences"][0.5]
     assert own > -0.1
     assert strangers < -5
@@ -31,7 +33,8 @@ def test_the_default_recipe_wins_in_the_imbalance_notebook():
     found = execute("imbalanced_mnist.ipynb")
     accuracy = found["accuracy"]
     assert found["report"].metrics["accuracy"] == accuracy["default recipe"]
-    assert accuracy["default recipe"] > max(0.85, accuracy["cross-entropy"])
+    assert accuracy["default recipe"] > max(0.85, accuracy["over targets"])
+    assert accuracy["over targets"] > accuracy["cross-entropy"]
 
 
 def test_the_topics_notebook_scores_both_objectives_and_fits_etm():

@@ -1,5 +1,6 @@
 """The paper's CNN: one training step here, in plain Flax and in PyTorch."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +13,11 @@ import torch
 from rll_jax import training
 from rll_jax.models.classification import networks
 from rll_jax.models.classification import objective as classification
-from rll_jax.training import averaging, loop
+from rll_jax.training import averaging
 
 from .. import cli
 from ..tables import cells
-from . import timing
+from . import steps, timing
 
 
 class PlainCNN(nn.Module):
@@ -65,13 +66,7 @@ def _jax(
     step = training.gradient_step(classification.ClassificationObjective(module, loss), optimizer)
     params = jax.jit(module.init)(key, images)["params"]
     state = training.TrainState.create(params, optimizer, classification.ModelState({}, None))
-
-    def program() -> Any:
-        nonlocal state
-        state, metrics = loop.advance(step, state, classification.Batch(images, labels), key)
-        return metrics
-
-    return program
+    return functools.partial(steps.stepper(step, state), classification.Batch(images, labels))
 
 
 def _torch(layout: Any, images: np.ndarray, labels: np.ndarray) -> Callable[[], Any]:

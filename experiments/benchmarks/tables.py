@@ -23,7 +23,7 @@ Labelled = tuple[np.ndarray, np.ndarray]
 
 MODELS: dict[str, Callable[..., Any]] = {
     "Default": Classifier,
-    "Default, cross-entropy": functools.partial(Classifier, "cross_entropy"),
+    "Balanced batches, cross-entropy": functools.partial(Classifier, "cross_entropy"),
     "Logistic regression, class-weighted": lambda random_state: pipeline.make_pipeline(
         preprocessing.StandardScaler(),
         linear_model.LogisticRegression(class_weight="balanced", max_iter=1000),
@@ -33,9 +33,10 @@ MODELS: dict[str, Callable[..., Any]] = {
     ),
 }
 ABLATIONS = {
-    "No balanced sampling": functools.partial(Classifier, balanced_sampling=False),
-    "No penalties": functools.partial(Classifier, weight_penalty=0.0, feature_penalty=0.0),
-    "No prior correction": functools.partial(Classifier, prior_correction=0.0),
+    "Default with cross-entropy": functools.partial(
+        Classifier, "cross_entropy", least_per_batch=2.0
+    ),
+    "Default on plain batches": functools.partial(Classifier, least_per_batch=0.0),
 }
 
 

@@ -5,19 +5,18 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 
 import rll_jax
 from rll_jax.errors import InputError
 from rll_jax.estimators.topics.catalogue import MODELS
-from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
-from rll_jax.training import loop, packing
+from rll_jax.estimators.topics.settings import CorpusSize
+from rll_jax.training import packing
 
 from .. import cli
 from ..tables import cells
-from . import timing
+from . import steps, timing
 
 
 def run(
@@ -60,28 +59,9 @@ def paragraphs(num_documents: int, num_words: int) -> sparse.csr_matrix:
     return sparse.vstack(blocks, format="csr")
 
 
-def _trainer(model: str, counts: sparse.csr_matrix, **options: Any) -> Callable[[Any], Any]:
-    """Returns a function that takes one training step on a batch, as the loop does."""
-    settings = MODELS[model].resolve(CorpusSize.of(counts, 50), options)
-    step, state = settings.prepare(FitInputs(counts, 0), 40)
-    key = jax.random.key(0)
-
-    def advance(batch: Any) -> Any:
-        nonlocal state
-        state, metrics = loop.advance(step, state, batch, key)
-        return metrics
-
-    return advance
-
-
 def _objectives(model: str) -> dict[str, str]:
     counts = paragraphs(10_000, 2000)
-    batch = next(packing.Packer(counts, 200).batches())
-    options = {"start": "random"} if model == "etm" else {}
-    programs = {
-        name: functools.partial(_trainer(model, counts, objective=name, **options), batch)
-        for name in ("iwae", "rae")
-    }
+    programs = {x: steps.topic_program(model, counts, 200, objective=x) for x in ("iwae", "rae")}
     times = timing.interleaved(programs, rounds=15, calls=10)
     return {
         "Model": model,
@@ -96,7 +76,7 @@ def _documents(model: str) -> dict[str, str]:
 
     def epoch(num_documents: int) -> Callable[[], Any]:
         counts = paragraphs(num_documents, 2000)
-        advance = _trainer(model, counts, **{"start": "random"} if model != "neural" else {})
+        advance = steps.topic_stepper(model, counts)
         packer = packing.Packer(
             counts, MODELS[model].resolve(CorpusSize.of(counts, 50), {}).batch_size
         )

@@ -4,20 +4,17 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 import torch
 from torch.nn import functional
 
-from rll_jax import training
 from rll_jax.estimators.images import fitting
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.images.settings import ImageSettings
-from rll_jax.training import loop
 
 from .. import cli
 from ..tables import cells
-from . import timing
+from . import steps, timing
 
 _SIDE = 28
 
@@ -35,7 +32,9 @@ def run(*, batch: int = 128, rounds: int = 7, network: str = "dense") -> None:
     images = np.random.default_rng(0).random((batch, 1, _SIDE**2)) < 0.13
     pictures = np.float32(images).reshape(batch, _SIDE, _SIDE, 1)
     settings = ImageSettings.resolve(ImageModel("vae", network=network).get_params(), pictures)
-    ours, count = _jax(settings, images)
+    shape = pictures.shape[1:]
+    ours = steps.image_program(settings, images.reshape(pictures.shape))
+    count = fitting.measure(settings.build(shape, batch), shape)[1]
     theirs, their_count = _torch(settings, images)
     if count != their_count:
         raise AssertionError(f"The networks differ: {count:,} and {their_count:,} parameters.")
@@ -46,22 +45,6 @@ def run(*, batch: int = 128, rounds: int = 7, network: str = "dense") -> None:
     ]
     print(cells.markdown(["Program", "ms per step", "Time over ours"], rows))
     print(f"\n{count:,} parameters. Hardware: {cells.hardware()}, torch {torch.__version__}.")
-
-
-def _jax(settings: ImageSettings, images: np.ndarray) -> tuple[Callable[[], Any], int]:
-    key, shape = jax.random.key(0), (_SIDE, _SIDE, 1)
-    model = settings.build(shape, len(images))
-    step, optimizer = fitting.make_step(model, settings.learning_rate, settings.weight_decay)
-    values = np.float32(images)
-    params, model_state = fitting.initialise(model, key, values.mean(0), values.std(0))
-    state = training.TrainState.create(params, optimizer, model_state)
-
-    def program() -> Any:
-        nonlocal state
-        state, metrics = loop.advance(step, state, images, key)
-        return metrics
-
-    return program, fitting.measure(model, shape)[1]
 
 
 class _Trunk(torch.nn.Module):

@@ -55,8 +55,11 @@ def neural_run(
     samples: int,
     epochs: int,
     seed: int,
+    **options: Any,
 ) -> dict[str, Any]:
     """Returns the scores and top words of the paper's model, fitting it unless they are kept."""
+    settings = {"objective": objective, "samples": samples, "epochs": epochs, "seed": seed}
+    settings |= options
 
     def measure() -> dict[str, Any]:
         train, test = standard_newsgroups(data_dir)
@@ -68,14 +71,13 @@ def neural_run(
             batch_size=200,
             epochs=epochs,
             random_state=seed,
-            workdir=workdir / f"neural-{objective}-{samples}-{epochs}-{seed}",
+            workdir=workdir / "-".join(map(str, ("neural", *settings.values()))),
+            **options,
         ).fit(train.counts, vocabulary=train.vocabulary)
         scores = model.evaluate(test.counts, importance_samples=_SCORING_SAMPLES)
         return {**scores, "top_words": model.top_words()}
 
-    return cells.cell(
-        workdir, measure, objective=objective, samples=samples, epochs=epochs, seed=seed
-    )
+    return cells.cell(workdir, measure, **settings)
 
 
 @functools.cache

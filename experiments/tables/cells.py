@@ -1,18 +1,20 @@
 """Resumable experiments: each measurement is kept as it finishes, and never made twice."""
 
+import functools
 import hashlib
 import json
 import os
 import pathlib
 import platform
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from rll_jax import atomic
+from rll_jax.errors import InputError
 
 
 def cell(
@@ -24,6 +26,25 @@ def cell(
     if not path.exists():
         atomic.write_text(path, json.dumps({"settings": settings, "result": measure()}))
     return json.loads(path.read_text(encoding="utf-8"))["result"]
+
+
+def seeded(
+    workdir: pathlib.Path,
+    measure: Callable[..., dict[str, Any]],
+    data_dir: str | None,
+    seeds: int,
+    /,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """The cells of `measure(data_dir, **settings, seed=seed)`, for each seed."""
+    each = [{**settings, "seed": seed} for seed in range(seeds)]
+    return [cell(workdir, functools.partial(measure, data_dir, **x), **x) for x in each]
+
+
+def check_rows(rows: Iterable[str], known: Collection[str]) -> None:
+    """Raises InputError for a row that the table does not have."""
+    if unknown := set(rows) - set(known):
+        raise InputError(f"--rows takes {', '.join(known)}, not {min(unknown)!r}.")
 
 
 def spread(values: Iterable[float], digits: int = 1) -> str:

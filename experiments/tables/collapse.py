@@ -16,31 +16,47 @@ import optax
 
 from rll_jax import training
 from rll_jax.data import corpora
-from rll_jax.errors import InputError
 from rll_jax.models.autoencoder import Criterion
+from rll_jax.training import averaging
 
-from . import cells
+from . import cells, pictures
 from .sentence_model import END, LATENT, PADDING, SentenceAutoencoder, SentenceObjective, assess
 
 WORDS = 1000
 LONGEST = 11
-BATCH = 32
+BATCH = 64
 STEPS_PER_EPOCH = 250
 TEST_SENTENCES = 1000
 
-ROWS: dict[str, dict[str, Any]] = {
+_SMALL: dict[str, dict[str, Any]] = {
     "vae": {"objective": "vae"},
-    "vae_warm_up": {"objective": "vae", "warm_up": True},
     "iwae": {"objective": "iwae"},
     "iwae_5_samples": {"objective": "iwae", "samples": 5},
     "rae_0.01": {"objective": "rae", "alpha": 0.01},
     "rae_0.5": {"objective": "rae", "alpha": 0.5},
+    "vae_warm_up": {"objective": "vae", "warm_up": True},
+    **{f"free_bits_{x}": {"objective": "vae", "free_bits": x} for x in (2, 4)},
+    **{f"contrast_{x}": {"objective": "contrast", "contrast_weight": x} for x in (0.5, 1)},
+    **{
+        f"both_{x}": {"objective": "contrast", "contrast_weight": 0.5, "free_bits": x}
+        for x in (2, 4)
+    },
 }
+# Twice as wide, and trained for twice as long.
+ROWS = _SMALL | {f"large_{name}": row | {"size": 2} for name, row in _SMALL.items()}
+DEFAULT_ROWS = (
+    *("vae", "rae_0.5", "vae_warm_up", "free_bits_2", "free_bits_4", "contrast_0.5", "contrast_1"),
+    *("both_2", "both_4", "large_vae", "large_both_4"),
+)
 _COLUMNS = {
-    "perplexity": ("Perplexity", 1),
+    "perplexity": ("Perplexity", 2),
+    "information": ("Mutual information", 2),
     "kl": ("KL", 2),
     "active_units": (f"Active units of {LATENT}", 1),
 }
+OPTIMIZER = optax.chain(
+    optax.clip_by_global_norm(5.0), optax.adam(0.005), averaging.average_parameters()
+)
 
 
 def run(
@@ -48,22 +64,23 @@ def run(
     *,
     seeds: int = 3,
     data_dir: str | None = None,
-    epochs: int = 6,
-    rows: Sequence[str] = tuple(ROWS),
+    epochs: int = 8,
+    rows: Sequence[str] = DEFAULT_ROWS,
 ) -> str:
-    """Returns each objective's test perplexity, KL and active units, as Markdown."""
-    if unknown := set(rows) - ROWS.keys():
-        raise InputError(f"--rows takes {', '.join(ROWS)}, not {min(unknown)!r}.")
-    body = []
-    for name in rows:
-        settings = [{**ROWS[name], "epochs": epochs, "seed": seed} for seed in range(seeds)]
-        results = [
-            cells.cell(workdir, functools.partial(measure, data_dir, **x), table="collapse", **x)
-            for x in settings
-        ]
-        scores = [cells.spread((x[k] for x in results), n) for k, (_, n) in _COLUMNS.items()]
-        body.append([f"`{name}`", *scores])
+    """Returns each objective's test scores as Markdown, and draws them in collapse.png."""
+    cells.check_rows(rows, ROWS)
+    results = {
+        name: cells.seeded(
+            workdir, measure, data_dir, seeds, **ROWS[name], batch=BATCH, epochs=epochs
+        )
+        for name in rows
+    }
+    body = [
+        [f"`{name}`", *(cells.spread((x[k] for x in runs), n) for k, (_, n) in _COLUMNS.items())]
+        for name, runs in results.items()
+    ]
     table = cells.markdown(["Objective", *(title for title, _ in _COLUMNS.values())], body)
+    pictures.likelihood_against_information(results, workdir / "collapse.png")
     return f"{epochs * STEPS_PER_EPOCH:,} steps of {BATCH} sentences, {seeds} seed(s).\n\n{table}"
 
 
@@ -71,32 +88,31 @@ def measure(
     data_dir: str | None,
     *,
     epochs: int,
+    batch: int,
     seed: int,
+    size: int = 1,
     samples: int = 1,
     warm_up: bool = False,
     **criterion: Any,
 ) -> dict[str, float]:
     """Trains one autoencoder and scores it on test sentences."""
     train, test = _newsgroup_sentences(data_dir)
-    module = SentenceAutoencoder(WORDS)
+    module, epochs = SentenceAutoencoder(WORDS, 64 * size), epochs * size
     warm_up_steps = epochs * STEPS_PER_EPOCH * 2 // 3 if warm_up else 0
     objective = SentenceObjective(module, Criterion(**criterion), samples, warm_up_steps)
     init_key, train_key, test_key = jax.random.split(jax.random.key(seed), 3)
 
     def batches(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, epoch]).choice(train, (STEPS_PER_EPOCH, BATCH))
+        return np.random.default_rng([seed, epoch]).choice(train, (STEPS_PER_EPOCH, batch))
 
     result = training.train(
-        training.gradient_step(objective, _OPTIMIZER),
-        training.TrainState.create(jax.jit(module.init)(init_key, train[:2]), _OPTIMIZER),
+        training.gradient_step(objective, OPTIMIZER),
+        training.TrainState.create(jax.jit(module.init)(init_key, train[:2]), OPTIMIZER),
         batches,
         epochs=epochs,
         key=train_key,
     )
-    return assess(module, result.state.params, test, test_key)
-
-
-_OPTIMIZER = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(0.005))
+    return assess(module, averaging.averaged(result.state.opt_state), test, test_key)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rll_jax.errors import InputError
 
-from . import cells
+from . import cells, pictures
 from .mnist_runs import PAPER, Runs, percent
 
 LEVELS = tuple(range(1, 11))
@@ -20,19 +20,30 @@ class Row(NamedTuple):
     levels: Sequence[int] = LEVELS
 
 
+# A rare image must be seen more than twice, as it is in the shorter rows, to be learned.
+LONGER = {**PAPER, "batch_size": 128, "epochs": 6, "learning_rate": 0.001}
 ROWS = {
+    "over_targets": Row({**LONGER, "over": "targets"}),
+    "longer_cross_entropy": Row({**LONGER, "loss": "cross_entropy"}),
+    "longer_logit_adjusted": Row({**LONGER, "loss": "logit_adjusted"}, SOME_LEVELS),
     "cross_entropy": Row({**PAPER, "loss": "cross_entropy"}),
     "as_printed": Row({**PAPER, "reflective_samples": 1, "floor": 0.0}),
     "one_draw_floor": Row({**PAPER, "reflective_samples": 1}),
-    "whole_batch": Row(PAPER, SOME_LEVELS),
+    "whole_batch": Row({**PAPER, "over": "inputs"}, SOME_LEVELS),
     "logit_adjusted": Row({**PAPER, "loss": "logit_adjusted"}, SOME_LEVELS),
     "default": Row({}),
-    "default_cross_entropy": Row({"loss": "cross_entropy"}, SOME_LEVELS),
+    "default_cross_entropy": Row({"loss": "cross_entropy", "least_per_batch": 2.0}, SOME_LEVELS),
+    "balanced_cross_entropy": Row({"loss": "cross_entropy"}, SOME_LEVELS),
     "default_unaugmented": Row({"augmentation": 0.0}, SOME_LEVELS),
     "adaptive": Row({**PAPER, "reflective_samples": 1, "adaptive": True}, SOME_LEVELS),
     "class_balanced": Row({**PAPER, "loss": "class_balanced"}, SOME_LEVELS),
     "focal": Row({**PAPER, "loss": "focal"}, SOME_LEVELS),
     "ldam": Row({**PAPER, "loss": "ldam"}, SOME_LEVELS),
+}
+
+_DRAWN = {
+    "over_targets": 'One line changed: over="targets"',
+    "longer_cross_entropy": "The same network with cross-entropy",
 }
 
 # The paper's figures for D1 to D10: maximum likelihood, then reflective.
@@ -67,8 +78,7 @@ def run(
     epochs: int | None = None,
 ) -> str:
     """Returns accuracy and macro F1 on the original and the matched test sets, as Markdown."""
-    if unknown := set(rows) - ROWS.keys():
-        raise InputError(f"--rows takes {', '.join(ROWS)}, not {min(unknown)!r}.")
+    cells.check_rows(rows, ROWS)
     if set(levels or ()) - set(LEVELS):
         raise InputError(f"--levels takes 1 to 10, not {levels}.")
     measure = Runs(workdir, data_dir, seeds, rare)
@@ -95,4 +105,15 @@ def run(
                 body.append(["`default`, no prior correction", *line(name, "uncorrected", score)])
         title = f"### {'Accuracy' if score == 'accuracy' else 'Macro F1'}, {part} test set"
         sections += [title, cells.markdown(["", *(f"D{k}" for k in shown)], body)]
+    _draw(results, workdir / "imbalance.png")
     return "\n\n".join(sections)
+
+
+def _draw(results: Mapping[str, Mapping[int, list[dict[str, Any]]]], path: pathlib.Path) -> None:
+    lines = {
+        label: {k: [100 * x["original"]["accuracy"] for x in runs] for k, runs in by_level.items()}
+        for name, label in _DRAWN.items()
+        if (by_level := results.get(name))
+    }
+    printed = {k: [x] for k, x in zip(LEVELS, PRINTED["original", "accuracy"][1], strict=True)}
+    pictures.accuracy_against_imbalance({**lines, "The paper's reflective figures": printed}, path)

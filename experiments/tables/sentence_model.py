@@ -16,7 +16,8 @@ from rll_jax.models.autoencoder import Criterion, draw_gaussian
 
 PADDING, END = 0, 1
 LATENT = 16
-_TEST_SAMPLES = 50
+TEST_SAMPLES = 500
+_INFORMATION_DRAWS = 10
 
 
 class SentenceAutoencoder(nn.Module):
@@ -93,10 +94,14 @@ class SentenceObjective:
 def assess(
     module: SentenceAutoencoder, params: Any, tokens: np.ndarray, key: jax.Array
 ) -> dict[str, float]:
-    """Perplexity by importance sampling, the mean KL, and the units whose means vary."""
-    bounds, kl, means = map(np.asarray, _assess(module, params, tokens, key))
+    """Perplexity by importance sampling, and what the codes carry.
+
+    The mutual information is a lower bound, which cannot pass the log of the number of sentences.
+    """
+    bounds, kl, information, means = map(np.asarray, _assess(module, params, tokens, key))
     return {
         "perplexity": float(np.exp(-bounds.sum() / (tokens != PADDING).sum())),
+        "information": float(information.mean()),
         "kl": float(kl.mean()),
         "active_units": collapse.active_units(means),
     }
@@ -104,11 +109,12 @@ def assess(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _assess(module: SentenceAutoencoder, params: Any, tokens: jax.Array, key: jax.Array) -> Any:
-    def one(example: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, ...]:
-        network, sentence = module.bind(params), example[0][None]
-        mean, log_std = network.encode(sentence)
-        draws = draw_gaussian(example[1], mean, log_std, _TEST_SAMPLES)
-        log_weights = network.log_likelihood(draws.z, sentence) + draws.log_ratio
-        return rll_jax.iwae_bound(log_weights)[0], draws.kl[0], mean[0]
+    mean, log_std = module.bind(params).encode(tokens)
+    draws = draw_gaussian(key, mean, log_std, TEST_SAMPLES)
 
-    return jax.lax.map(one, (tokens, jax.random.split(key, len(tokens))))
+    def score(example: tuple[jax.Array, jax.Array]) -> jax.Array:
+        return module.bind(params).log_likelihood(*(x[None] for x in example))[0]
+
+    bounds = rll_jax.iwae_bound(jax.lax.map(score, (draws.z, tokens)) + draws.log_ratio)
+    contrast = jax.vmap(rll_jax.code_contrast, (1, None, None))
+    return bounds, draws.kl, contrast(draws.z[:, :_INFORMATION_DRAWS], mean, log_std), mean

@@ -101,10 +101,13 @@ def resolve_seed(random_state: Seed) -> int:
 
 def unused_by_objective(objective: str) -> dict[str, str]:
     """Why the options of an autoencoder's other objectives have no effect."""
-    owners = dict.fromkeys(("alpha", "adaptive", "reflective_samples"), "rae")
-    owners |= {"contrast_weight": "contrast", "free_bits": "free_bits"}
+    owners: dict[str, tuple[str, ...]] = {
+        **dict.fromkeys(("alpha", "adaptive", "reflective_samples"), ("rae",)),
+        "contrast_weight": ("contrast",),
+        "free_bits": autoencoder.ELBO_OBJECTIVES,
+    }
     return {
-        name: f"the objective is {objective}, not {owner}"
-        for name, owner in owners.items()
-        if owner != objective
+        name: f"the objective is {objective}, not {' or '.join(users)}"
+        for name, users in owners.items()
+        if objective not in users
     }

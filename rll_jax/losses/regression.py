@@ -17,7 +17,7 @@ def reflective_squared_error(
     targets: ArrayLike,
     *,
     scale: ArrayLike,
-    alpha: ArrayLike = 0.7,
+    alpha: ArrayLike = 0.9,
     over: reflective.Over = "targets",
     where: ArrayLike | None = None,
     axis_name: AxisName = None,

@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 from rll_jax.errors import InputError
 from rll_jax.losses import _numerics, _partners, autoencoders, reflective
 
-OBJECTIVES = ("vae", "iwae", "rae", "contrast", "free_bits")
+OBJECTIVES = ("vae", "iwae", "rae", "contrast")
 # These take the mean over a posterior's draws, where the others weigh them.
-ELBO_OBJECTIVES = ("vae", "contrast", "free_bits")
+ELBO_OBJECTIVES = ("vae", "contrast")
 
 # Codes are contrasted in groups of at most this many, so the cost grows only as the batch does.
 CONTRAST_GROUP = 64
@@ -87,7 +87,7 @@ class Criterion:
         adaptive: Whether RAE penalises only the examples whose adaptive test is true.
         reflective_samples: How many other examples RAE draws for each one.
         contrast_weight: The weight of `code_contrast` beside the ELBO.
-        free_bits: The nats of KL divergence that go unpunished, shared equally among the units.
+        free_bits: The nats of the ELBO's KL divergence that go unpunished, shared among the units.
     """
 
     objective: str = "vae"
@@ -95,7 +95,7 @@ class Criterion:
     adaptive: bool = True
     reflective_samples: int = 5
     contrast_weight: float = 1.0
-    free_bits: float = 4.0
+    free_bits: float = 0.0
 
     def __post_init__(self) -> None:
         if self.objective not in OBJECTIVES:
@@ -150,7 +150,7 @@ class Criterion:
         if self.objective == "contrast":
             metrics["contrast"] = _contrast(draws, where)
             value += self.contrast_weight * metrics["contrast"]
-        if self.objective == "free_bits":
+        if self.free_bits and self.objective in ELBO_OBJECTIVES:
             value -= kl_weight * _unused_allowance(draws, where, self.free_bits)
         if partners is not None:
             rows, pairs = partners

@@ -24,11 +24,21 @@ from rll_jax.workflows.results import Context
 PLAIN = {
     "loss": "cross_entropy",
     "balanced_sampling": False,
+    "least_per_batch": 0.0,
     "prior_correction": 0.0,
     "augmentation": 0.0,
 }
+# The settings whose defaults depend on the loss. Cross-entropy takes them from a reflective run.
+_AIDS = (
+    "balanced_sampling",
+    "least_per_batch",
+    "prior_correction",
+    "weight_penalty",
+    "feature_penalty",
+)
 _PRINTED = ("accuracy", "balanced_accuracy", "macro_f1")
-_PLAIN_NOTE = "plain is cross-entropy with no balanced sampling, prior correction or augmentation."
+_CONTROL_NOTE = "cross_entropy differs from reflective in the loss alone."
+_PLAIN_NOTE = "plain is cross-entropy with no resampling, prior correction or augmentation."
 
 _TEST_SHARE = 0.25
 
@@ -56,8 +66,9 @@ def run(
         test_data: Examples to score on. By default the data's own test set, else a held-out share.
         test_share: The share of each class to hold out when there is no test set.
         loss: The losses to compare, from reflective, cross_entropy, logit_adjusted, class_balanced,
-            focal, ldam, and plain, which is cross-entropy with no balanced sampling, prior
-            correction or augmentation. The first is saved as model/.
+            focal, ldam, and plain, which is cross-entropy with no resampling, prior correction or
+            augmentation. The first is saved as model/. After reflective, cross_entropy gets all
+            of its other settings, and so shows what the loss alone changes.
         seed: Seeds the held-out rows, the parameters and the batches.
         workdir: Where the results go; by default a folder under runs/ named after the settings.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
@@ -93,7 +104,10 @@ def run(
         identity = encoded.values, train.labels
         with runs.results_folder(workdir, "classify", TABLES, job, given, *identity) as folder:
             console.print_notes()
-            models = {x: _fit(x, given, seed, folder, encoded, train.labels) for x in names}
+            models: dict[str, Classifier] = {}
+            for name in names:
+                chosen = {**given, **_own_options(name, models)}
+                models[name] = _fit(chosen, seed, folder / "training" / name, encoded, train.labels)
             if not processes.is_first():
                 return {}
             write_model(folder, models[names[0]].save)
@@ -102,15 +116,15 @@ def run(
             notes.add(*(note for note in every[0] if all(note in other for other in every)))
             settings = {**origin.settings, **reading, **job, **_shared_settings(models, given)}
             unused = set.intersection(*(set(model.unused_settings_) for model in models.values()))
-            told = [*console.notes, *[_PLAIN_NOTE] * ("plain" in models)]
+            told = [*console.notes, *_legend(names)]
             context = Context(str(data), told, str(origin), settings, unused | origin.unused)
             report = classifier_report.make(models, test, encoded_test, context)
             report.save(folder)
     runs.say("", f"{'loss':<16}{'accuracy':>10}{'balanced':>10}{'macro F1':>10}")
     for name, row in report.metrics["losses"].items():
         runs.say(f"{name:<16}" + "".join(f"{row[score]:>10.3f}" for score in _PRINTED))
-    if "plain" in models:
-        runs.say("", _PLAIN_NOTE)
+    if legend := _legend(names):
+        runs.say("", *legend)
     runs.say_where(folder)
     return report.metrics
 
@@ -127,13 +141,24 @@ def _split(examples: Examples, share: float, seed: int) -> tuple[Examples, Examp
     return examples.take(kept), examples.take(held)
 
 
-def _fit(
-    name: str, given: Mapping[str, Any], seed: int, folder: pathlib.Path, X: Any, y: Any
-) -> Classifier:
-    options = {**given, **(PLAIN if name == "plain" else {"loss": name})}
-    model = Classifier(**options, workdir=folder / "training" / name, random_state=seed)
+def _own_options(name: str, earlier: Mapping[str, Classifier]) -> dict[str, Any]:
+    """What sets one of the compared runs apart from the others."""
+    if name == "cross_entropy" and "reflective" in earlier:
+        return {"loss": name, **{aid: earlier["reflective"].settings_[aid] for aid in _AIDS}}
+    return PLAIN if name == "plain" else {"loss": name}
+
+
+def _legend(names: Sequence[str]) -> list[str]:
+    """What the names of the baselines mean."""
+    pair = [name for name in names if name in ("reflective", "cross_entropy")]
+    is_control = pair == ["reflective", "cross_entropy"]
+    return [_CONTROL_NOTE] * is_control + [_PLAIN_NOTE] * ("plain" in names)
+
+
+def _fit(options: Mapping[str, Any], seed: int, folder: pathlib.Path, X: Any, y: Any) -> Classifier:
+    model = Classifier(**options, workdir=folder, random_state=seed)
     with notes.collect(pass_on=False):
-        model.fit(X, y).save(folder / "training" / name / "model")
+        model.fit(X, y).save(folder / "model")
     return model
 
 

@@ -3,6 +3,8 @@
 z ~ N(0, I) and y | z ~ N(W z, I). W has orthogonal columns, so the posterior is diagonal.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 from scipy import stats
 
 import rll_jax
-from rll_jax.models.autoencoder import Criterion, draw_gaussian
+from rll_jax.models.autoencoder import CONTRAST_GROUP, Criterion, draw_gaussian
 
 W = np.array([[1.0, 0.5], [1.0, -0.5], [0.0, 1.0]])
 Y = np.random.default_rng(0).normal(size=(4, 3))
@@ -104,3 +106,26 @@ def test_the_criterion_switches_objectives_and_logs_a_plain_bound():
     assert metrics["bound"] == pytest.approx(bound[:3].mean())
     with pytest.raises(rll_jax.InputError, match="objective"):
         Criterion("gan")
+
+
+@pytest.mark.parametrize("size", [5, 2 * CONTRAST_GROUP - 1])
+def test_contrast_is_taken_in_groups_and_free_bits_are_flat_below_their_share(size):
+    mean = np.random.default_rng(0).normal(size=(size, 2)).astype(np.float32) * np.float32([2, 0.1])
+    where, log_std = np.arange(size) != 1, np.zeros((size, 2))
+
+    @functools.partial(jax.jit, static_argnums=(1, 2))
+    def losses(mean, objective, free_bits=0.0):
+        draws = draw_gaussian(KEY, mean, log_std, 2)
+        criterion = Criterion(objective, contrast_weight=0.5, free_bits=free_bits)
+        return criterion(None, draws, jnp.zeros((size, 2)), None, where=where)[0]
+
+    z, contrast = draw_gaussian(KEY, mean, log_std, 2).z, jax.jit(rll_jax.code_contrast)
+    groups = np.array_split(np.arange(size), 1 + (size > CONTRAST_GROUP))
+    expected = [
+        sum(contrast(z[rows, s], mean[rows], log_std[rows], where=where[rows]) for s in (0, 1)) / 2
+        for rows in groups
+    ]
+    gain = losses(mean, "vae") - losses(mean, "contrast")
+    np.testing.assert_allclose(gain, 0.5 * np.concatenate(expected), atol=1e-5)
+    slope = jax.grad(lambda mean: losses(mean, "vae", 1.0).sum())(mean)
+    np.testing.assert_allclose(slope, mean * where[:, None] * [1, 0], atol=1e-5)

@@ -60,11 +60,11 @@ FITS = {
     "batch lda": topics("lda", **SMALL_TOPICS, stochastic=False),
     "neural": topics("neural", num_topics=3),
     "etm": topics("etm", **SMALL_TOPICS, objective="iwae"),
-    "dynamic etm": topics("dynamic_etm", **SMALL_TOPICS),
+    "dynamic etm": topics("dynamic_etm", **SMALL_TOPICS, objective="contrast"),
     "vae": images("vae", network="convolutional", objective="rae"),
-    "lima": images("lima"),
-    "svae": images("svae"),
-    "kvae": images("kvae"),
+    "lima": images("lima", objective="contrast", free_bits=1.0),
+    "svae": images("svae", objective="contrast"),
+    "kvae": images("kvae", objective="contrast"),
 }
 
 

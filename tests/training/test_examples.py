@@ -9,7 +9,10 @@ PAGE = pathlib.Path(__file__).parents[2] / "docs" / "examples.md"
 
 def run_the_page():
     jax.config.update("jax_num_cpu_devices", 4)
-    setup, *examples = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    (setup, *examples), (loop, *others) = (
+        re.findall(r"```python\n(.*?)```", part, re.DOTALL)
+        for part in PAGE.read_text().split("## Other losses")
+    )
     results = []
     for example in examples:
         exec(setup + example, names := {})
@@ -18,6 +21,15 @@ def run_the_page():
     plain, _, _, _, sharded = results
     assert len(sharded.devices()) == 4
     np.testing.assert_allclose(sharded, plain, atol=1e-3)
+
+    exec(setup + loop + "".join(others), names := {})
+    labels = names["labels"]
+    np.testing.assert_array_equal(names["logits"].argmax(axis=1), labels)
+    np.testing.assert_array_equal(names["found"], names["tags"])
+    assert np.abs(names["predictions"] - names["targets"])[labels == 2].mean() < 0.4
+    assert np.median(names["rates"][labels == 2]) > 8
+    exec(setup + loop + others[-1].replace("+ rll_jax", "+ 0 * rll_jax"), collapsed := {})
+    assert names["codes"].var(0).sum() > 0.3 > 3 * collapsed["codes"].var(0).sum()
 
 
 def test_every_example_learns_and_four_devices_change_nothing(start, tmp_path):

@@ -23,6 +23,16 @@ def test_plain_epochs_are_fresh_and_repeatable_permutations():
     assert (first != second).any()
 
 
+def test_only_rare_classes_are_topped_up():
+    rows = sampling.epoch_indices(
+        LABELS, (100, 50), balanced=False, seed=0, epoch=0, least_per_batch=2
+    )
+    shares = np.array([0.9, 0.09, 0.04])
+    np.testing.assert_allclose(np.bincount(LABELS[rows.ravel()]), 5000 * shares / 1.03, atol=2)
+    assert np.ptp(np.bincount(rows.ravel())[LABELS == 0]) <= 2
+    assert (LABELS[rows] == 2).any(1).mean() > 0.75
+
+
 def test_holding_out_is_by_class_and_spares_tiny_ones():
     kept, held = splits.by_class(LABELS, 0.1, seed=0)
     assert np.bincount(LABELS[held], minlength=3).tolist() == [9, 1, 0]

@@ -73,7 +73,11 @@ def test_a_table_goes_to_a_report_a_model_and_predictions(table, tmp_path):
 def test_no_flags_compare_losses_on_the_digits(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     scores = classify.run(epochs=6)["losses"]
-    assert scores["reflective"]["accuracy"] > scores["plain"]["accuracy"] + 0.05
+    reflective, control, plain = (row["accuracy"] for row in scores.values())
+    assert reflective > max(control, plain + 0.05)
+    (folder,) = tmp_path.glob("runs/*/training")
+    ours, theirs = (rll_jax.load(folder / name / "model").settings_ for name in list(scores)[:2])
+    assert ours | {"loss": "cross_entropy"} == theirs
     (report,) = tmp_path.glob("runs/*/report.html")
     assert str(report.relative_to(tmp_path)) in capsys.readouterr().out
 

@@ -40,7 +40,8 @@ class Classifier(ClassifierMixin, Estimator):
             or your own function from [B, classes] logits and [B] class indices to [B] losses.
         over: What the reflective loss compares each example with: the batch's other "targets",
             which corrects for imbalance, or its other "inputs", as in the paper. By default
-            targets, unless `alpha`, `form`, `adaptive`, `reflective_samples` or `floor` is given.
+            targets, unless `alpha`, `form`, `adaptive`, `reflective_samples`, `floor` or a prior
+            correction is given, or there are more classes than `batch_size`.
         correction: Over targets, how far imbalance is corrected: 0 is not at all and 1 is in full.
         module: Your own Linen module, from a batch of standardised inputs to [B, classes] logits.
             It may take a `train` keyword, use the "dropout" stream and keep batch statistics.
@@ -54,10 +55,12 @@ class Classifier(ClassifierMixin, Estimator):
         reflective_samples: Draws per example for the reflective term; by default the whole batch.
         floor: Added to each probability inside the reflective term. By default just enough to
             bound the loss; 0 is the published formula.
-        balanced_sampling: Whether batches hold all classes equally often. By default they do,
-            except with the logit-adjusted and class-balanced losses, which rebalance themselves.
-        prior_correction: Predictions are divided by the class prior to this power. By default 0
-            without balanced sampling; with it, up to 0.5 (tables: 0.25) while a class is tiny.
+        balanced_sampling: Whether batches hold all classes equally often. By default they do for
+            the built-in losses that do not correct for imbalance themselves.
+        least_per_batch: Otherwise, rare classes are repeated until an average batch has about this
+            many of each. By default 2 over targets, unless `balanced_sampling` is given, else 0.
+        prior_correction: Predictions are divided by the class prior to this power. By default up
+            to 0.5 for resampled images and 0.25 for balanced tables while a class is tiny, else 0.
         prior: Where that prior comes from: "counts" of the training labels, or "reflective", the
             model's own mean prediction for the training inputs.
         augmentation: The strength of random shifts, turns and warps. By default 1 for images.
@@ -106,6 +109,7 @@ class Classifier(ClassifierMixin, Estimator):
         reflective_samples: int | None = None,
         floor: float | None = None,
         balanced_sampling: bool | None = None,
+        least_per_batch: float | None = None,
         prior_correction: float | None = None,
         prior: str = "counts",
         augmentation: float | None = None,
@@ -137,6 +141,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.reflective_samples = reflective_samples
         self.floor = floor
         self.balanced_sampling = balanced_sampling
+        self.least_per_batch = least_per_batch
         self.prior_correction = prior_correction
         self.prior = prior
         self.augmentation = augmentation

@@ -90,6 +90,7 @@ def fit(
             balanced=settings.balanced_sampling,
             seed=seed,
             epoch=epoch,
+            least_per_batch=settings.least_per_batch,
         )
         return (Batch(scaling(inputs[rows]), labels[rows]) for rows in kept[plan])
 

@@ -26,6 +26,7 @@ RULES = {
     **dict.fromkeys(("hidden", "channels"), options.ANY_WIDTHS),
     **dict.fromkeys(("balanced_sampling", "stop_runaway"), options.SWITCH),
     **dict.fromkeys(("floor", "prior_correction", "augmentation"), options.NOT_NEGATIVE),
+    "least_per_batch": options.NOT_NEGATIVE,
     **dict.fromkeys(("correction", "weight_penalty", "feature_penalty"), options.NOT_NEGATIVE),
 }
 
@@ -73,6 +74,7 @@ class ClassifierSettings:
     dtype: str = "float32"
     over: Any = "inputs"
     correction: float = 1.0
+    least_per_batch: float = 0.0
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, shape: tuple[int, ...]) -> Self:
@@ -106,26 +108,30 @@ class ClassifierSettings:
 
         if callable(chosen["loss"]):
             chosen["loss"] = OWN_LOSS
-        asks_for_paper = any(chosen[name] != unset for name, unset in _PAPER_OPTIONS.items())
-        over = default("over", "inputs" if asks_for_paper else "targets")
-        default("alpha", DEFAULT_ALPHA[over])
-        if chosen["correction"] != 1 and (over == "inputs" or chosen["reflective_samples"]):
+        default("over", _default_axis(chosen, len(counts)))
+        default("alpha", DEFAULT_ALPHA[chosen["over"]])
+        if chosen["correction"] != 1 and (
+            chosen["over"] == "inputs" or given["reflective_samples"]
+        ):
             raise InputError('`correction` needs `over="targets"`, and no `reflective_samples`.')
 
-        # The other losses correct for the class counts themselves.
-        rebalance = chosen["loss"] not in (*objective.REBALANCING_LOSSES, OWN_LOSS)
-        balanced = default("balanced_sampling", rebalance)
-        # Even balanced batches favour the classes with more distinct examples, until all have many.
-        scarcity = 100 / (100 + counts.min())
-        default(
-            "prior_correction",
-            round(float((0.5 if images else 0.25) * scarcity), 3) if balanced else 0.0,
+        # Over targets the loss corrects for whatever a batch holds, if rare classes turn up at all.
+        corrects = chosen["loss"] == "reflective" and chosen["over"] == "targets"
+        topped_up = default(
+            "least_per_batch", 2.0 * (corrects and given["balanced_sampling"] is None)
         )
+        unaided = (
+            corrects or topped_up or chosen["loss"] in (*objective.REBALANCING_LOSSES, OWN_LOSS)
+        )
+        balanced = default("balanced_sampling", not unaided)
+        # Even then the classes with more distinct examples are favoured, until all have many.
+        most = 0.5 if images and (balanced or topped_up) else 0.25 if balanced else 0.0
+        default("prior_correction", round(float(most * (100 / (100 + counts.min()))), 3))
 
-        effective_size = counts.sum()
-        if balanced or chosen["loss"] == "class_balanced":
-            # As many examples as would give the loss the same variance with no imbalance.
-            effective_size = len(counts) ** 2 / (1 / counts).sum()
+        # As many examples as would give the loss the same variance with no imbalance.
+        effective_size = len(counts) ** 2 / (1 / counts).sum()
+        if not balanced and chosen["loss"] != "class_balanced":
+            effective_size = 3 * effective_size if topped_up else counts.sum()
         penalised = network == "mlp" and not images
         default("weight_penalty", float(f"{0.1 / effective_size:.2g}") * penalised)
         default("feature_penalty", float(f"{0.45 / effective_size**0.5:.2g}") * penalised)
@@ -147,6 +153,8 @@ class ClassifierSettings:
             found["channels"] = "the network is not the CNN"
         if self.network == "module":
             found |= dict.fromkeys(("hidden", "dropout"), "the network is your own module")
+        if self.balanced_sampling:
+            found["least_per_batch"] = "the batches are balanced"
         if not self.prior_correction:
             found["prior"] = "`prior_correction` is 0"
         if not self.validation_share:
@@ -160,3 +168,14 @@ class ClassifierSettings:
         if self.network == "cnn":
             return networks.CNN(num_classes, self.channels, self.hidden, self.dropout, self.dtype)
         return networks.MLP(num_classes, self.hidden, self.dropout, self.dtype)
+
+
+def _default_axis(given: Mapping[str, Any], num_classes: int) -> str:
+    """Targets, unless the options ask for the paper's form or a batch cannot hold every class."""
+    if given["correction"] != 1:
+        return "targets"
+    asks_for_paper = any(given[name] != unset for name, unset in _PAPER_OPTIONS.items())
+    # A correction of the user's own would otherwise be made twice.
+    corrected = given["prior_correction"] or given["prior"] != "counts"
+    crowded = num_classes > given["batch_size"]
+    return "inputs" if asks_for_paper or corrected or crowded else "targets"

@@ -49,8 +49,8 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
     Args:
         model: "vae"; "lima", whose pixels each pick one of several networks; "svae", whose codes
             form clusters; or "kvae", several VAEs that compete for the images.
-        objective: "vae" (the ELBO, and the default), "iwae", "rae" (reflective), or against
-            collapse "contrast" or "free_bits".
+        objective: "vae" (the ELBO, and the default), "iwae", "rae" (reflective) or "contrast",
+            which stops collapse.
         likelihood: "bernoulli", which draws each grey as black or white; "logistic", over 256
             levels; or "gaussian". By default Bernoulli for ink on paper, and otherwise logistic.
         network: "dense" or "convolutional". LIMA's decoder is dense either way.
@@ -69,7 +69,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         adaptive: Whether the reflective term applies only to images whose code is ignored.
         reflective_samples: How many other images each is reflected against.
         contrast_weight: The reward for a code that picks out its image, under "contrast".
-        free_bits: The nats of KL divergence that "free_bits" leaves unpunished.
+        free_bits: The nats of KL divergence that "vae" and "contrast" leave unpunished.
         epochs: The longest that the model trains for.
         pretraining_epochs: LIMA starts from a VAE that is first trained for this long.
         elbo_epochs: How many of the epochs first use the ELBO with one draw, which is cheapest.
@@ -117,7 +117,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         adaptive: bool = True,
         reflective_samples: int = 5,
         contrast_weight: float = 1.0,
-        free_bits: float = 4.0,
+        free_bits: float = 0.0,
         epochs: int = 30,
         pretraining_epochs: int = 0,
         elbo_epochs: int = 0,

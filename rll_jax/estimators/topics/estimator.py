@@ -42,8 +42,8 @@ class TopicModel(TransformerMixin, Estimator):
         model: "etm" (the Embedded Topic Model), "lda", "neural" (the paper's autoencoder) or
             "dynamic_etm" (topics that drift over time, for dated documents).
         num_topics: How many topics to find.
-        objective: "vae", "iwae", "rae", or against collapse "contrast" or "free_bits". ETM's
-            default is "vae" and the neural model's "rae".
+        objective: "vae", "iwae", "rae" or "contrast", which stops collapse. ETM's default is
+            "vae" and the neural model's "rae".
         random_state: Fixes every draw.
         max_words: The vocabulary keeps this many words, those in most documents; 10,000 by default.
         min_documents: Drops words in fewer documents; by default 5, or less in a small corpus.
@@ -76,7 +76,8 @@ class TopicModel(TransformerMixin, Estimator):
             default).
         reflective_samples: How many other documents RAE draws for each one; 5 by default.
         contrast_weight: The reward for proportions that pick out their document; 1 by default.
-        free_bits: The nats of KL divergence that "free_bits" leaves unpunished; 4 by default.
+        free_bits: The nats of KL divergence that "vae" and "contrast" leave unpunished; 0 by
+            default.
         embeddings: A word2vec, GloVe or fastText file for ETM; by default it learns its own.
         tune_embeddings: Whether training may change the vectors from that file. It always learns
             those of words that the file lacks.

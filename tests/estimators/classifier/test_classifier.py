@@ -1,3 +1,4 @@
+import functools
 import json
 import pickle
 
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import rll_jax
 from rll_jax import Classifier, DivergenceError, InputError
 from rll_jax.data import labelled
+from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.models.classification.objective import LOSSES
 from rll_jax.preprocessing import inputs
 
@@ -38,11 +40,13 @@ def test_every_loss_learns(loss):
     assert Classifier(loss, **QUICK).fit(X, Y).score(X_TEST, Y_TEST) > 0.85
 
 
-def test_sampling_and_both_priors_each_help_the_rare_classes():
+def test_the_loss_sampling_and_both_priors_each_help_the_rare_classes():
     train, test = blobs([3000, 100, 30], spread=1.5), blobs([500] * 3, seed=1, spread=1.5)
-    plain = {**QUICK, "balanced_sampling": False, "weight_penalty": 0, "feature_penalty": 0}
+    plain = {**QUICK, "loss": "cross_entropy", "balanced_sampling": False}
+    plain |= {"weight_penalty": 0, "feature_penalty": 0}
     baseline = Classifier(**plain).fit(*train).score(*test)
     for aid in [
+        {"loss": "reflective"},
         {"balanced_sampling": True},
         {"prior_correction": 1.0},
         {"prior_correction": 1.0, "prior": "reflective"},
@@ -52,10 +56,55 @@ def test_sampling_and_both_priors_each_help_the_rare_classes():
 
 def test_the_reflective_options_reach_the_loss():
     options = [{}, {"alpha": 0.0}, {"form": "weak"}, {"reflective_samples": 1}, {"adaptive": True}]
+    options += [{"correction": 0.5}]
     fits = [Classifier(**QUICK, **x).fit(X, Y) for x in options]
     assert len({fit.history_[-1]["loss"] for fit in fits}) == len(options)
     plain = Classifier("cross_entropy", **QUICK).fit(X, Y)
     np.testing.assert_allclose(fits[1].predict_proba(X), plain.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "counts", "expected"),
+    [
+        ({}, [500, 5], ("targets", 1.0, False, 2.0, 0.0)),
+        ({"balanced_sampling": False}, [500, 5], ("targets", 1.0, False, 0.0, 0.0)),
+        ({"over": "targets", "alpha": 0.9}, [500, 5], ("targets", 0.9, False, 2.0, 0.0)),
+        ({"over": "inputs"}, [500, 25], ("inputs", 0.5, True, 0.0, 0.2)),
+        ({"reflective_samples": 1}, [500, 25], ("inputs", 0.5, True, 0.0, 0.2)),
+        ({"balanced_sampling": False, "prior_correction": 1}, [9, 5], ("inputs", 0.5, False, 0, 1)),
+        ({}, [25] * 100, ("inputs", 0.5, True, 0.0, 0.2)),
+    ],
+)
+def test_the_default_reflects_over_targets_and_the_papers_options_keep_its_form(
+    given, counts, expected
+):
+    found = ClassifierSettings.resolve(Classifier(**given).get_params(), np.array(counts), (3,))
+    names = ("over", "alpha", "balanced_sampling", "least_per_batch", "prior_correction")
+    assert tuple(getattr(found, name) for name in names) == expected
+
+
+def test_a_function_is_a_loss_and_its_model_loads_without_it(tmp_path):
+    loss = functools.partial(rll_jax.reflective_cross_entropy, over="targets")
+    model = Classifier(loss, **QUICK).fit(X, Y)
+    named = Classifier(**QUICK, balanced_sampling=False).fit(X, Y)
+    np.testing.assert_allclose(model.predict_proba(X), named.predict_proba(X), atol=1e-5)
+    rll_jax.report(model, X_TEST, Y_TEST).save(tmp_path / "report")
+    model.save(tmp_path / "model")
+    loaded = rll_jax.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    with pytest.raises(InputError, match="or a function"):
+        loaded.fit(X, Y)
+    with pytest.raises(InputError, match="one value for each example"):
+        Classifier(lambda logits, labels: logits).fit(X, Y)
+
+
+def test_a_subclass_may_list_fewer_options():
+    class Small(Classifier):
+        def __init__(self, width=16):
+            super().__init__(**QUICK)
+            self.width = width
+
+    assert Small().fit(X, Y).score(X_TEST, Y_TEST) > 0.85
 
 
 def test_images_train_as_bytes_and_predict_as_floats():
@@ -171,7 +220,7 @@ def test_more_epochs_resume_and_other_changes_are_refused(model, tmp_path):
     Classifier(**QUICK | {"epochs": 1}, workdir=tmp_path).fit(X, Y)
     resumed = Classifier(**QUICK, workdir=tmp_path).fit(X, Y)
     np.testing.assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
-    with pytest.raises(InputError, match=r"alpha was 0\.5"):
+    with pytest.raises(InputError, match=r"alpha was 1\.0"):
         Classifier(**QUICK, alpha=0.1, workdir=tmp_path).fit(X, Y)
     with pytest.raises(InputError, match="data has changed"):
         Classifier(**QUICK, workdir=tmp_path).fit(-X, Y)
@@ -194,7 +243,8 @@ def test_a_learning_rate_of_ten_is_stopped():
 @pytest.mark.parametrize(
     "setting",
     [{"loss": "hinge"}, {"alpha": 2}, {"epochs": 0}, {"hidden": 5}, {"dropout": 1.0},
-     {"learning_rate": None}, {"network": "cnn"}, {"augmentation": 1.0}, {"random_state": -1}],
+     {"learning_rate": None}, {"network": "cnn"}, {"augmentation": 1.0}, {"random_state": -1},
+     {"over": "both"}, {"correction": -1}],
 )  # fmt: skip
 def test_a_bad_setting_is_named(setting):
     name = {"network": "CNN", "random_state": "seed"}.get(*setting, *setting)

@@ -67,6 +67,7 @@ def test_planted_topics_and_proportions_are_recovered(name):
     ("name", "options"),
     [
         ("lda", {"stochastic": False, "mean_topics": False, "start": "random"}),
+        ("etm", {"objective": "contrast", "contrast_weight": 0.5, "free_bits": 0.5}),
         ("etm", {"start": "random", "objective": "rae", "importance_samples": 3}),
         (
             "etm",

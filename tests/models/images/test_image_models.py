@@ -187,9 +187,9 @@ def test_the_reflective_objective_scores_each_image_under_its_partners_codes(nam
         ("lima", "rae", "bernoulli"),
         ("pixel_noise", "vae", "logistic"),
         ("pixel_noise", "rae", "gaussian"),
-        ("svae", "iwae", "logistic"),
+        ("svae", "contrast", "logistic"),
         ("svae", "rae", "logistic"),
-        ("kvae", "rae", "gaussian"),
+        ("kvae", "contrast", "gaussian"),
         ("kvae", "rae", "logistic"),
     ],
 )
@@ -212,6 +212,7 @@ def test_models_take_any_objective_and_likelihood_with_convolutions(name, object
         gradient = jax.grad(functools.partial(model.objective, step=0, train=True), has_aux=True)
         grads, (metrics, _) = jax.jit(gradient)(*variables, x, KEY)
     assert ("ignored_share" in metrics) == (objective == "rae")
+    assert ("contrast" in metrics) == (objective == "contrast")
     for leaf in jax.tree.leaves((grads, metrics)):
         assert leaf.dtype == np.float32
         assert np.isfinite(leaf).all()
