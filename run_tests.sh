@@ -7,4 +7,6 @@ cd "$(dirname "$0")"
 [ -x .venv/bin/uv ] || .venv/bin/python -m pip install --quiet uv
 .venv/bin/uv pip install --quiet --python .venv -r requirements.txt
 # One thread for each worker's linear algebra, since the workers already fill the cores.
-OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --dist=loadfile "$@"
+# Files keep their order, or the slow ones with few tests would come last and leave a core idle.
+OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --dist=loadfile \
+  --no-loadscope-reorder "$@"

@@ -23,15 +23,18 @@ class Row(NamedTuple):
 # A rare image must be seen more than twice, as it is in the shorter rows, to be learned.
 LONGER = {**PAPER, "batch_size": 128, "epochs": 6, "learning_rate": 0.001}
 ROWS = {
-    "over_targets": Row({**LONGER, "over": "targets"}),
-    "longer_cross_entropy": Row({**LONGER, "loss": "cross_entropy"}),
+    "over_targets": Row({**LONGER, "over": "targets"}, LEVELS[1:]),
+    "over_targets_further": Row(
+        {**LONGER, "over": "targets", "correction": 2.0, "learning_rate": 0.003}, (2, 3, 5, 10)
+    ),
+    "longer_cross_entropy": Row({**LONGER, "loss": "cross_entropy"}, LEVELS[1:]),
     "longer_logit_adjusted": Row({**LONGER, "loss": "logit_adjusted"}, SOME_LEVELS),
     "cross_entropy": Row({**PAPER, "loss": "cross_entropy"}),
     "as_printed": Row({**PAPER, "reflective_samples": 1, "floor": 0.0}),
     "one_draw_floor": Row({**PAPER, "reflective_samples": 1}),
     "whole_batch": Row({**PAPER, "over": "inputs"}, SOME_LEVELS),
     "logit_adjusted": Row({**PAPER, "loss": "logit_adjusted"}, SOME_LEVELS),
-    "default": Row({}),
+    "default": Row({}, SOME_LEVELS),
     "default_cross_entropy": Row({"loss": "cross_entropy", "least_per_batch": 2.0}, SOME_LEVELS),
     "balanced_cross_entropy": Row({"loss": "cross_entropy"}, SOME_LEVELS),
     "default_unaugmented": Row({"augmentation": 0.0}, SOME_LEVELS),

@@ -10,6 +10,7 @@ import numpy as np
 
 from rll_jax.evaluation import padding
 
+SCORING_SAMPLES = 100
 # Draws and numbers held at once: few enough for a CPU's cache, or enough to fill an accelerator.
 _CPU_LIMITS = (256, 1 << 20)
 _ACCELERATOR_LIMITS = (1 << 14, 1 << 26)

@@ -16,12 +16,12 @@ from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.loading import load
 from rll_jax.estimators.topics import reading
 from rll_jax.estimators.topics.estimator import TopicModel
+from rll_jax.evaluation.importance import SCORING_SAMPLES
 from rll_jax.io.tables import read_table
 from rll_jax.reports import spreadsheet
 from rll_jax.reports.images import image_columns
 from rll_jax.workflows import runs, topic_report
 
-_IMPORTANCE_SAMPLES = 100
 # The files that readers look for beside the one that they are given.
 _COMPANIONS = re.compile(r"vocab|idx1|batches\.meta")
 
@@ -36,7 +36,7 @@ def run(
     time_column: str | None = None,
     day_first: bool | None = None,
     vocabulary_file: str | None = None,
-    importance_samples: int = _IMPORTANCE_SAMPLES,
+    importance_samples: int = SCORING_SAMPLES,
     data_dir: str | None = None,
     **options: Any,
 ) -> None:
@@ -68,7 +68,7 @@ def run(
         "vocabulary_file": vocabulary_file,
     }
     with runs.console():
-        if importance_samples != _IMPORTANCE_SAMPLES and not isinstance(model, ImageModel):
+        if importance_samples != SCORING_SAMPLES and not isinstance(model, ImageModel):
             notes.unused("the model does not score images", importance_samples=importance_samples)
         if isinstance(model, TopicModel):
             notes.unused("the model finds topics", label_column=label_column)

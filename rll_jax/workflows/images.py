@@ -11,6 +11,7 @@ from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.images.settings import ImageSettings
+from rll_jax.evaluation.importance import SCORING_SAMPLES
 from rll_jax.io.examples import Examples
 from rll_jax.reports.folder import write_model
 from rll_jax.reports.images import TABLES
@@ -26,7 +27,7 @@ def run(
     data: str = "digits",
     test_data: str | None = None,
     test_share: float = _TEST_SHARE,
-    test_samples: int = 100,
+    test_samples: int = SCORING_SAMPLES,
     seed: int = 0,
     workdir: str | None = None,
     data_dir: str | None = None,

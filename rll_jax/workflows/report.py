@@ -14,13 +14,13 @@ from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.topics import reading
 from rll_jax.estimators.topics.estimator import TopicModel
+from rll_jax.evaluation.importance import SCORING_SAMPLES
 from rll_jax.io import cells, pictures
 from rll_jax.io.examples import Examples
 from rll_jax.preprocessing import inputs
 from rll_jax.workflows import classifier_report, image_report, topic_report
 from rll_jax.workflows.results import Context, Report
 
-_IMPORTANCE_SAMPLES = 100
 _TEST_SOURCE = (
     "The test set is the data that was passed to rll_jax.report. If the model was trained on it, "
     "the scores flatter."
@@ -61,7 +61,7 @@ def report(model: Any, X: Any, y: Any = None, *, times: Any = None) -> Report:
         images = pictures.as_images(X, name="X")
         test = Examples(images, None, np.arange(len(images)))
         seed = context.settings["seed"] or 0
-        return image_report.make(model, test, context, samples=_IMPORTANCE_SAMPLES, seed=seed)
+        return image_report.make(model, test, context, samples=SCORING_SAMPLES, seed=seed)
 
 
 def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Report:

@@ -188,7 +188,9 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             _note_training(settings, len(self.history_))
         return self
 
-    def score_samples(self, X: Any, *, importance_samples: int = 100) -> np.ndarray:
+    def score_samples(
+        self, X: Any, *, importance_samples: int = importance.SCORING_SAMPLES
+    ) -> np.ndarray:
         """[N] log-likelihoods in nats. They err low on average, and less so with more samples."""
         images = self._images(X)
         samples = options.COUNT.check("importance_samples", importance_samples)
@@ -206,7 +208,9 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
                 advance=bar.update,
             )
 
-    def score(self, X: Any, y: Any = None, *, importance_samples: int = 100) -> float:
+    def score(
+        self, X: Any, y: Any = None, *, importance_samples: int = importance.SCORING_SAMPLES
+    ) -> float:
         """The mean of `score_samples`; `y` is ignored."""
         return float(self.score_samples(X, importance_samples=importance_samples).mean())
 
