@@ -16,7 +16,7 @@ from ..tables.sentence_model import SentenceAutoencoder, SentenceObjective
 from . import steps, timing, topics_scaling
 
 
-def run(*, rounds: int = 41) -> None:
+def run(*, rounds: int = 101) -> None:
     """Times whole steps under the ELBO, and under the ELBO with contrast, on generated data.
 
     Args:
@@ -55,7 +55,7 @@ def _topics(model: str, batch_size: int, objective: str) -> steps.Program:
 def _images(objective: str) -> steps.Program:
     images = np.random.default_rng(0).random((128, 28, 28, 1)) < 0.13
     options = ImageModel("vae", objective=objective).get_params()
-    return steps.image_program(ImageSettings.resolve(options, np.float32(images)), images)
+    return steps.image_program(ImageSettings.resolve(options, images.astype(np.float32)), images)
 
 
 if __name__ == "__main__":

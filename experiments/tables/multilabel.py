@@ -70,7 +70,8 @@ def _reuters(data_dir: str | None) -> tuple[Split, Split]:
     downloads.ensure("Reuters-21578", [downloads.DataFile(index)], _ORIGIN, folder)
     lines = [line.split() for line in (folder / index).read_text("latin-1").splitlines()]
     texts = np.array([(folder / "reuters" / x[0]).read_text("latin-1") for x in lines], object)
-    labels = np.float32(preprocessing.MultiLabelBinarizer().fit_transform([x[1:] for x in lines]))
+    labels = preprocessing.MultiLabelBinarizer().fit_transform([x[1:] for x in lines])
+    labels = labels.astype(np.float32)
     train = np.array([x[0].startswith("training") for x in lines])
     encoder = pipeline.make_pipeline(
         TfidfVectorizer(min_df=3, sublinear_tf=True, dtype=np.float32),

@@ -79,9 +79,10 @@ class ClassBatch(NamedTuple):
         """[B, C] the logits less a number for each row, and -inf in masked rows."""
         return jnp.where(self.where[:, None], self.logits - shift[:, None], -jnp.inf)
 
-    def softmax(self) -> "Softmax":
+    def softmax(self, shift: jax.Array | None = None) -> "Softmax":
         """The rows' softmax. Masked rows, and rows of -inf, have probabilities of 0."""
-        shift = _numerics.finite_or_zero(jax.lax.stop_gradient(self.logits).max(1))
+        shift = jax.lax.stop_gradient(self.logits).max(1) if shift is None else shift
+        shift = _numerics.finite_or_zero(shift)
         centred = self.centred(shift)
         weights = jnp.exp(centred)
         return Softmax(shift, centred, weights, _numerics.nonzero(weights.sum(1)))
@@ -103,7 +104,7 @@ class Softmax(NamedTuple):
     """A softmax in parts, so that its users share one `exp`. Under `jit` unused parts cost nothing.
 
     Attributes:
-        shift: [B] each row's largest logit.
+        shift: [B] each row's largest logit, or a number a little above it.
         centred: [B, C] logits less `shift`.
         weights: [B, C] their exponentials.
         total: [B] the sums of those: probabilities are `weights / total`.

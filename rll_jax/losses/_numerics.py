@@ -5,6 +5,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+# While no label's logit trails its row's best by more than this, a sum of probabilities that holds
+# it, and the square of that sum, which second derivatives need, both fit in float32.
+SAFE_GAP = 30.0
+
 
 def as_float(x: ArrayLike) -> jax.Array:
     """Promotes to at least float32: half precision is too coarse for a logsumexp."""

@@ -10,10 +10,6 @@ from rll_jax.losses import _numerics, _partners, reflective
 from rll_jax.losses._classes import ClassBatch
 from rll_jax.losses._partners import AxisName
 
-# While no label's logit trails its row's best by more than this, a column's sum of probabilities
-# and the square of that sum, which second derivatives need, both fit in float32.
-_SAFE_GAP = 30.0
-
 
 # Compiled so that eager callers do not trace a `cond` on every call.
 @functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
@@ -126,7 +122,7 @@ def _column_shift(
     batch: ClassBatch, row_shift: jax.Array, scored: jax.Array, axis_name: AxisName
 ) -> jax.Array:
     """[C] the columns' maxima, or zeros, which save two passes, if no label's column needs them."""
-    at_risk = scored & ~(row_shift - batch.at_labels(batch.logits) < _SAFE_GAP)
+    at_risk = scored & ~(row_shift - batch.at_labels(batch.logits) < _numerics.SAFE_GAP)
     best = jax.lax.cond(
         _partners.sum_batch(at_risk.sum(), axis_name) > 0,
         lambda: batch.centred(row_shift).max(0, initial=-jnp.inf),

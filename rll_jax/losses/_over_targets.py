@@ -45,7 +45,16 @@ def in_one_pass(batch: ClassBatch, correction: ArrayLike, axis_name: AxisName) -
     """Replaces the strong form's r_n - log p(y_n | x_n), in which the softmax's sums cancel."""
     log_shares = _log_shares(batch, correction, axis_name)
     adjusted = batch._replace(logits=batch.logits + log_shares)
-    return batch.at_labels(log_shares) - adjusted.log_likelihood()
+    shift = None if batch.is_soft else _row_shift(*jax.lax.stop_gradient((batch, log_shares)))
+    return batch.at_labels(log_shares) - adjusted.log_likelihood(adjusted.softmax(shift))
+
+
+def _row_shift(batch: ClassBatch, log_shares: jax.Array) -> jax.Array:
+    """[B] the adjusted rows' maxima, or the plain ones, which save a pass, if those are near."""
+    plain = batch.logits.max(1)
+    gaps = plain - batch.at_labels(batch.logits) - batch.at_labels(log_shares)
+    at_risk = batch.where & ~(gaps < _numerics.SAFE_GAP)
+    return jax.lax.cond(at_risk.any(), lambda: (batch.logits + log_shares).max(1), lambda: plain)
 
 
 def _log_shares(batch: ClassBatch, correction: ArrayLike, axis_name: AxisName) -> jax.Array:

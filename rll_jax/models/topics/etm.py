@@ -66,15 +66,16 @@ class Encoder(nn.Module):
         # How a count turns into a posterior is much the same for every topic, so it is shared.
         features = jnp.stack([logits, log_counts, jnp.broadcast_to(size, logits.shape)], -1)
         shared = nn.Dense(2, kernel_init=nn.initializers.zeros)(nn.relu(nn.Dense(8)(features)))
+        shift, log_scale = jnp.unstack(shared, axis=-1)  # An index has a far slower gradient.
         suggested_log_std = -0.5 * jnp.log(counts + self.prior_std**-2)
-        return logits + mean + shared[..., 0], suggested_log_std + log_std + shared[..., 1]
+        return logits + mean + shift, suggested_log_std + log_std + log_scale
 
     def _posterior(self, hidden: jax.Array, num_topics: int) -> tuple[jax.Array, jax.Array]:
         for size in self.hidden_sizes[1:]:
             hidden = nn.Dense(size, dtype=self.dtype)(nn.relu(hidden))
         head = nn.Dense(2 * num_topics, dtype=self.dtype, kernel_init=nn.initializers.zeros)
-        outputs = head(nn.relu(hidden)).astype(jnp.float32)
-        return outputs[:, :num_topics], outputs[:, num_topics:]
+        mean, log_std = jnp.split(head(nn.relu(hidden)).astype(jnp.float32), 2, axis=1)
+        return mean, log_std
 
 
 class ETM(nn.Module):
