@@ -24,7 +24,7 @@ _PARSERS: dict[Any, Callable[[], flags.ArgumentParser]] = {
     int: flags.IntegerParser,
 }
 # The flags that stand for an argument with another name.
-_ALIASES = {"random_state": "seed", "times": "time_column"}
+_ALIASES = {"random_state": "seed", "times": "time_column", "groups": "group_column"}
 
 
 def spell(message: str, known: Collection[str]) -> str:

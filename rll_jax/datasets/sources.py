@@ -12,7 +12,8 @@ from rll_jax.datasets import catalogue, tfds
 from rll_jax.errors import InputError
 from rll_jax.io import arrays, corpora, decimal_marks, examples, files, images, pictures, tables
 from rll_jax.io.corpora import Corpus
-from rll_jax.io.examples import Examples
+from rll_jax.io.examples import NO_ROLES, Examples
+from rll_jax.io.roles import Roles
 
 CORPUS_NAMES = (*catalogue.BUILT_IN_TEXTS, *catalogue.STORED_TEXTS)
 
@@ -25,6 +26,7 @@ def read_labelled(
     label_column: str | int | None = None,
     data_dir: files.StrPath | None = None,
     image_size: int | None = None,
+    roles: Roles = NO_ROLES,
     **table_options: Any,
 ) -> tuple[Examples, Examples | None]:
     """Reads training examples.
@@ -34,6 +36,7 @@ def read_labelled(
         label_column: A table's label column, by name or position; by default the last.
         data_dir: Where named data is kept; see `downloads.data_folder`.
         image_size: The side to which images are cropped and resized.
+        roles: A table's columns that have other jobs, such as ids.
         **table_options: See `tables.read_table`.
 
     Returns:
@@ -47,10 +50,14 @@ def read_labelled(
         if splits is None:
             notes.unused("a table has no pictures", image_size=image_size)
             expect = [] if label_column is None else [str(label_column)]
-            label = [-1 if label_column is None else label_column]
-            table = tables.read_table(source, expect=expect, as_written=label, **table_options)
-            train, test = examples.from_training_table(table, label_column), None
+            written = [-1 if label_column is None else label_column, *_columns(roles)]
+            is_sure = label_column is not None or not written[1:]
+            table = tables.read_table(
+                source, expect=expect, as_written=written if is_sure else None, **table_options
+            )
+            train, test = examples.from_training_table(table, label_column, roles), None
         else:
+            _refuse_roles(roles, source)
             notes.unused(f"{source} is not a table", **table_options)
             train = _resized(
                 examples.from_labelled_arrays(splits[0], str(source), None), image_size
@@ -93,7 +100,8 @@ def read_test(
             label = [
                 x for x in (like.label_column, like.label_position, label_column) if x is not None
             ]
-            table = tables.read_table(source, expect=expect, as_written=label, **table_options)
+            written = None if _columns(like.roles) else label
+            table = tables.read_table(source, expect=expect, as_written=written, **table_options)
             test = examples.from_test_table(table, like, label_column)
     return _with_notes(test, found)
 
@@ -106,6 +114,7 @@ def read_inputs(
     label_column: str | int | None = None,
     data_dir: files.StrPath | None = None,
     trained_decimal: decimal_marks.Convention | None = None,
+    roles: Roles = NO_ROLES,
     **table_options: Any,
 ) -> Examples:
     """Reads inputs to predict for: one example for each row or image, with or without a label.
@@ -119,6 +128,7 @@ def read_inputs(
             header had it.
         data_dir: See `read_labelled`.
         trained_decimal: How the training table wrote its numbers.
+        roles: A table's ids, the columns to keep, and those that need no reading.
         **table_options: See `tables.read_table`.
 
     Raises:
@@ -126,6 +136,7 @@ def read_inputs(
     """
     with notes.collect() as found:
         if splits := _read_arrays(source, data_dir, None, _size(image_shape or ())):
+            _refuse_roles(roles._replace(drop_columns=None), source)
             if splits[1]:
                 notes.add(
                     f"{source} has a training set and a test set; only the test set was read."
@@ -135,8 +146,9 @@ def read_inputs(
         elif columns is None:
             raise InputError(f"{source} is a table, but the model takes images.")
         else:
-            table = tables.read_table(source, expect=columns, as_written=(), **table_options)
-            new = examples.from_new_table(table, columns, label_column, trained_decimal)
+            written = _columns(roles)
+            table = tables.read_table(source, expect=columns, as_written=written, **table_options)
+            new = examples.from_new_table(table, columns, label_column, trained_decimal, roles)
     return _with_notes(new, found)
 
 
@@ -239,6 +251,15 @@ def _read_texts(
     else:
         path = _existing(source, CORPUS_NAMES)
     return corpora.read(path, columns, vocabulary_file, **table_options)
+
+
+def _columns(roles: Roles) -> list[str | int]:
+    return [name for _, name in roles.listed()]
+
+
+def _refuse_roles(roles: Roles, source: files.StrPath) -> None:
+    for option, _ in roles.listed():
+        raise InputError(f"{source} is not a table, so it has no column for `{option}`.")
 
 
 def _existing(source: files.StrPath, names: Sequence[str]) -> Path:

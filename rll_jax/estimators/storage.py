@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import pathlib
+import typing
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -129,6 +130,14 @@ def unflatten(arrays: Mapping[str, np.ndarray], prefix: str, like: Any) -> Any:
                 f"the file and {wanted.get(name)} in the module."
             )
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+
+
+def named_tuple(arrays: Mapping[str, np.ndarray], kind: Any, prefix: str) -> Any:
+    """Undoes `flatten` for a type of named tuple whose fields are arrays, or such tuples."""
+    if kind is np.ndarray:
+        return arrays[prefix]
+    fields = typing.get_type_hints(kind).items()
+    return kind(*(named_tuple(arrays, inner, f"{prefix}/{name}") for name, inner in fields))
 
 
 def with_tuples(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,26 +1,29 @@
 """Scores for a classifier, from its predictions or its probabilities."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
-from sklearn import metrics
 
 from rll_jax.errors import InputError
+from rll_jax.evaluation import decisions
 
 Labels = Sequence[Any] | np.ndarray
 
 MAX_RANKED_CELLS = 20_000_000
+
+_RESAMPLES = 200
+_MOST_RESAMPLED_CELLS = 2_000_000
 
 
 class Answers(NamedTuple):
     """What a classifier made of N labelled examples.
 
     Attributes:
-        predicted: [N] index of each most probable class.
+        predicted: [N] index of each predicted class.
         confidence: [N] its probability.
         input_use: [N] `rll_jax.input_use` among these examples; NaN for a label that is no class.
         log_likelihood: [N] the log-probability of each label; NaN for one that is no class.
@@ -34,8 +37,16 @@ class Answers(NamedTuple):
     log_probabilities: np.ndarray | None = None
 
     @classmethod
-    def of(cls, logit_batches: Iterable[np.ndarray], labels: Labels, classes: Labels) -> Self:
+    def of(
+        cls,
+        logit_batches: Iterable[np.ndarray],
+        labels: Labels,
+        classes: Labels,
+        preference: np.ndarray | float = 0.0,
+    ) -> Self:
         """Takes [B, C] logits a batch at a time, since all of them at once may not fit in memory.
+
+        The prediction is the class with the largest logit once `preference` is added.
 
         Raises:
             InputError: If there is not one label for each row.
@@ -48,7 +59,8 @@ class Answers(NamedTuple):
             if len(own) == len(logits):
                 log_p = special.log_softmax(logits, axis=1)
                 np.logaddexp(log_totals, special.logsumexp(log_p, axis=0), out=log_totals)
-                parts.append((log_p.argmax(1), log_p.max(1), log_p[np.arange(len(own)), own]))
+                rows, chosen = np.arange(len(own)), (logits + preference).argmax(1)
+                parts.append((chosen, log_p[rows, chosen], log_p[rows, own]))
                 whole += [log_p] * fits
         if done != len(columns):
             raise InputError(f"X has {done:,} rows but y has {len(columns):,} labels.")
@@ -56,6 +68,24 @@ class Answers(NamedTuple):
         log_own = np.where(columns < 0, np.nan, log_own)
         use = (log_own - log_totals[columns] + np.log(done)).astype(np.float32)
         return cls(predicted, np.exp(best), use, log_own, np.concatenate(whole) if fits else None)
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple["Answers", np.ndarray]], num_classes: int) -> Self:
+        """Joins several models' answers, each given with the places of its classes among all."""
+        moved = []
+        for answers, places in parts:
+            log_p = answers.log_probabilities
+            if log_p is not None:
+                log_p = np.full((len(log_p), num_classes), -np.inf)
+                log_p[:, places] = answers.log_probabilities
+            moved.append(
+                answers._replace(predicted=places[answers.predicted], log_probabilities=log_p)
+            )
+        fields: Any = [
+            None if any(y is None for y in x) else np.concatenate(x)
+            for x in zip(*moved, strict=True)
+        ]
+        return cls(*fields)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +143,9 @@ class Assessment:
     calibration: Calibration
 
 
-def scores(labels: Labels, predictions: Labels) -> dict[str, float]:
+def scores(
+    labels: Labels, predictions: Labels, weights: np.ndarray | None = None
+) -> dict[str, float]:
     """Returns accuracy, balanced accuracy and macro F1, each from 0 to 1.
 
     As in scikit-learn, balanced accuracy averages over the classes among the labels, and macro
@@ -125,6 +157,7 @@ def scores(labels: Labels, predictions: Labels) -> dict[str, float]:
     Args:
         labels: [N] true classes, of any hashable type.
         predictions: [N] predicted classes.
+        weights: [N] how many examples each stands for.
 
     Raises:
         InputError: If there are no labels, or not one prediction for each.
@@ -133,39 +166,61 @@ def scores(labels: Labels, predictions: Labels) -> dict[str, float]:
         raise InputError(f"Cannot score {len(predictions)} predictions on {len(labels)} labels.")
     actual, classes = _encode(labels, known=[])
     predicted, classes = _encode(predictions, known=classes)
-    per_class = _class_scores(actual, predicted, len(classes))
+    per_class = _class_scores(actual, predicted, len(classes), weights)
     return {
-        "accuracy": float(np.mean(actual == predicted)),
+        "accuracy": float(np.average(actual == predicted, weights=weights)),
         "balanced_accuracy": float(np.nanmean(per_class.recall)),
         "macro_f1": float(np.nanmean(per_class.f1)),
     }
 
 
-def probability_scores(
-    labels: Labels, answers: Answers, classes: Labels
-) -> dict[str, float | None]:
-    """Returns ROC AUC, average precision and log loss, or None for one that is not defined.
+class ProbabilityScorer:
+    """Gives ROC AUC, average precision and log loss, under any weighting of the examples.
 
     The first two rank the examples for each class against the rest, and average over the classes;
     of two classes, they are those of the rarer one. Log loss is in nats, over the known labels.
     """
-    assert answers.log_likelihood is not None
-    actual, known = _encode(labels, known=classes)[0], ~np.isnan(answers.log_likelihood)
-    counts = np.bincount(actual, minlength=len(classes))[: len(classes)]
-    ranked = [c for c, count in enumerate(counts) if 0 < count < len(actual)]
-    if len(classes) == 2:
-        ranked = sorted(ranked, key=lambda c: (counts[c], -c))[:1]
 
-    def mean(score: Callable[..., float]) -> float | None:
-        if answers.log_probabilities is None or not ranked:
-            return None
-        return float(np.mean([score(actual == c, answers.log_probabilities[:, c]) for c in ranked]))
+    def __init__(self, labels: Labels, answers: Answers, classes: Labels) -> None:
+        assert answers.log_likelihood is not None
+        actual, log_p = _encode(labels, known=classes)[0], answers.log_probabilities
+        counts = np.bincount(actual, minlength=len(classes))[: len(classes)]
+        ranked = [c for c, count in enumerate(counts) if 0 < count < len(actual)]
+        if len(classes) == 2:
+            ranked = sorted(ranked, key=lambda c: (counts[c], -c))[:1]
+        self._losses, self._rankings = -answers.log_likelihood, []
+        if log_p is not None:
+            self._rankings = [decisions.Ranking(log_p[:, c], actual == c) for c in ranked]
 
-    return {
-        "roc_auc": mean(metrics.roc_auc_score),
-        "average_precision": mean(metrics.average_precision_score),
-        "log_loss": -float(answers.log_likelihood[known].mean()) if known.any() else None,
-    }
+    def scores(self, weights: np.ndarray | None = None) -> dict[str, float | None]:
+        """The three, with None for one that is not defined."""
+        weights = np.ones(len(self._losses)) if weights is None else weights
+        curves = [ranking.curve(weights) for ranking in self._rankings]
+        curves = [curve for curve in curves if curve.hits[-1] and curve.false_alarms[-1]]
+        known = ~np.isnan(self._losses) & (weights > 0)
+
+        def mean(values: Any, weights: np.ndarray | None = None) -> float | None:
+            return float(np.average(values, weights=weights)) if len(values) else None
+
+        return {
+            "roc_auc": mean([curve.roc_auc for curve in curves]),
+            "average_precision": mean([curve.average_precision for curve in curves]),
+            "log_loss": mean(self._losses[known], weights[known]),
+        }
+
+    def intervals(self, groups: np.ndarray | None = None) -> dict[str, list[float] | None]:
+        """95% intervals, from drawing the examples again, or their [N] groups. None if too many."""
+        groups = np.arange(len(self._losses)) if groups is None else pd.factorize(groups)[0]
+        rng, count = np.random.default_rng(0), groups.max() + 1
+        fits = len(groups) * max(len(self._rankings), 1) <= _MOST_RESAMPLED_CELLS
+        drawn = [
+            self.scores(np.bincount(rng.integers(count, size=count), minlength=count)[groups])
+            for _ in range(_RESAMPLES if fits and count > 1 else 0)
+        ]
+        found: dict[str, Any] = {
+            name: [x[name] for x in drawn if x[name] is not None] for name in self.scores()
+        }
+        return {k: np.quantile(x, [0.025, 0.975]).tolist() if x else None for k, x in found.items()}
 
 
 def calibration(confidence: np.ndarray, correct: np.ndarray, *, bins: int = 10) -> Calibration:
@@ -186,7 +241,7 @@ def calibration(confidence: np.ndarray, correct: np.ndarray, *, bins: int = 10) 
 
 
 def assess(labels: Labels, answers: Answers, classes: Labels) -> Assessment:
-    """Measures a classifier that predicts its most probable class.
+    """Measures a classifier's predictions.
 
     Args:
         labels: [N] true classes. One that the model does not know counts as a mistake.
@@ -214,10 +269,13 @@ def _encode(labels: Labels, *, known: Labels) -> tuple[np.ndarray, list[Any]]:
     return np.array(codes, np.intp), list(index)
 
 
-def _class_scores(actual: np.ndarray, predicted: np.ndarray, num_classes: int) -> ClassScores:
+def _class_scores(
+    actual: np.ndarray, predicted: np.ndarray, num_classes: int, weights: np.ndarray | None = None
+) -> ClassScores:
+    # A mistake is counted in a last bin, which is dropped.
     hits, support, chosen = (
-        np.bincount(codes, minlength=num_classes)
-        for codes in (actual[actual == predicted], actual, predicted)
+        np.bincount(codes, weights, num_classes + 1)[:-1]
+        for codes in (np.where(actual == predicted, actual, num_classes), actual, predicted)
     )
     f1 = _ratio(2 * hits, support + chosen)
     return ClassScores(_ratio(hits, chosen), _ratio(hits, support), f1, support)

@@ -1,7 +1,7 @@
 """Examples for a classifier or an image model, made from a table or from arrays."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,9 @@ import pandas as pd
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import arrays, decimal_marks, labels, names, pictures, tables
+from rll_jax.io.roles import Roles
+
+NO_ROLES = Roles()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,10 +21,12 @@ class Examples:
     Attributes:
         inputs: A table's feature columns, for `FeatureEncoder`, or images `[N, H, W, C]`.
         labels: `[N]` integers or strings, in the user's spelling, if they were asked for.
-        ids: Each example's line in its table, its file name, or its index.
+        ids: Each example's own id or else its line in its table, its file name, or its index.
         notes: What the user should be told about the reading.
         label_column: The name of the table's label column.
         label_position: Its position, for a test file with no header.
+        roles: The table's columns that have other jobs, by name.
+        kept: The columns to carry into the results, as they are written.
     """
 
     inputs: pd.DataFrame | np.ndarray
@@ -30,6 +35,8 @@ class Examples:
     notes: tuple[str, ...] = ()
     label_column: str | None = None
     label_position: int | None = None
+    roles: Roles = NO_ROLES
+    kept: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "Examples":
         """Returns the examples at some positions."""
@@ -38,6 +45,7 @@ class Examples:
             inputs=self.inputs.take(rows, axis=0),
             labels=None if self.labels is None else self.labels[rows],
             ids=np.asarray(self.ids)[rows],
+            kept={name: column[rows] for name, column in self.kept.items()},
         )
 
 
@@ -80,12 +88,20 @@ def from_labelled_arrays(split: arrays.Split, source: str, like: Examples | None
     return dataclasses.replace(found, labels=values)
 
 
-def from_training_table(table: tables.Table, label_column: str | int | None) -> Examples:
-    """Splits a table into features and labels, by default those of its last column."""
-    label = table.find(-1 if label_column is None else label_column, option="label_column")
+def from_training_table(
+    table: tables.Table, label_column: str | int | None, roles: Roles = NO_ROLES
+) -> Examples:
+    """Splits a table into features and labels, by default those of its last column with no role."""
+    roles = roles.found_in(table)
+    taken = {name: option for option, name in roles.listed() if option != "keep_columns"}
+    free = [name for name in table.names if name not in taken] or table.names
+    label = free[-1] if label_column is None else table.find(label_column, option="label_column")
+    if label in taken:
+        raise InputError(f"Column {label!r} holds the labels, so `{taken[label]}` cannot name it.")
     if label_column is None:
-        notes.add(f"The label is the last column, {label!r}; `label_column` names another.")
-    return _from_labelled_table(table, label, None)
+        which = "column" if label == table.names[-1] else "column with no other job"
+        notes.add(f"The label is the last {which}, {label!r}; `label_column` names another.")
+    return _from_labelled_table(table, label, None, roles)
 
 
 def training_columns(like: Examples) -> list[str]:
@@ -110,7 +126,7 @@ def from_test_table(
         raise InputError(
             f"{table.source} has no column {label!r}, which holds the training labels."
         )
-    return _from_labelled_table(table, name, like)
+    return _from_labelled_table(table, name, like, like.roles)
 
 
 def from_new_table(
@@ -118,8 +134,10 @@ def from_new_table(
     columns: Sequence[str],
     label_column: str | int | None,
     trained: decimal_marks.Convention | None,
+    roles: Roles = NO_ROLES,
 ) -> Examples:
     """Matches a table, with or without labels, to the columns that a model was trained on."""
+    ids, kept = roles.carried(table)
     if not table.has_header or names.are_positional(columns):
         wanted = list(columns)
         if len(table.names) == len(wanted) + 1:
@@ -130,10 +148,12 @@ def from_new_table(
     else:
         notes.unused("the columns are matched by name", label_column=label_column)
     _keep_known(table, columns)
-    return Examples(table.into_frame(trained), None, table.rows.to_numpy())
+    return Examples(roles.into_frame(table, trained), None, ids, kept=kept)
 
 
-def _from_labelled_table(table: tables.Table, label: str, like: Examples | None) -> Examples:
+def _from_labelled_table(
+    table: tables.Table, label: str, like: Examples | None, roles: Roles
+) -> Examples:
     if len(table.names) == 1:
         raise InputError(
             f"{table.source} has the one column {label!r}, but needs features and a label. If its "
@@ -141,13 +161,14 @@ def _from_labelled_table(table: tables.Table, label: str, like: Examples | None)
         )
     values, present = labels.read(table.column(label), like=like.labels if like else None)
     position, trained = table.names.index(label), None
+    table.keep_rows(present)
+    ids, kept = roles.carried(table)
     table.keep_columns([name for name in table.names if name != label])
     if like is not None and isinstance(like.inputs, pd.DataFrame):
         _keep_known(table, list(like.inputs.columns))
         trained = decimal_marks.Convention(*like.inputs.attrs.get("decimal", ()))
-    table.keep_rows(present)
-    inputs = table.into_frame(trained)
-    return Examples(inputs, values, table.rows.to_numpy(), (), label, position)
+    inputs = roles.into_frame(table, trained)
+    return Examples(inputs, values, ids, (), label, position, roles, kept)
 
 
 def _keep_known(table: tables.Table, columns: Sequence[str]) -> None:

@@ -1,8 +1,11 @@
 """Columns' names: how they are compared, and what a column with none is called."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
+
+from rll_jax.errors import InputError, quoted
 
 
 def tidy(name: str) -> str:
@@ -21,6 +24,32 @@ def find(wanted: str, names: Sequence[str]) -> str | None:
         return wanted
     alike = [name for name in names if fold(name) == fold(wanted)]
     return alike[0] if len(alike) == 1 else None
+
+
+def require(spec: str | int, names: Sequence[str], *, source: str, option: str) -> str:
+    """Returns the name of the column that an option asks for.
+
+    Args:
+        spec: Its name, in any case or padding, or else its position: 0 is the first and -1 the
+            last.
+        names: The table's columns.
+        source: What the message calls the table.
+        option: The option that gave `spec`.
+
+    Raises:
+        InputError: No column, or more than one, answers to `spec`.
+    """
+    if isinstance(spec, str) and (name := find(spec, names)) is not None:
+        return name
+    if re.fullmatch(r"[+-]?\d+", str(spec).strip()) and -len(names) <= int(spec) < len(names):
+        return names[int(spec)]
+    close = difflib.get_close_matches(fold(str(spec)), map(fold, names))
+    near = [name for match in dict.fromkeys(close) for name in names if fold(name) == match]
+    raise InputError(
+        f"{source} has no column {spec!r}; its columns are {quoted(names, 30)}. "
+        + (f"The nearest: {quoted(near)}. " if near else "")
+        + f"Give `{option}` a name or a position (0 is the first, -1 the last)."
+    )
 
 
 def positional(position: int) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rll_jax import notes
-from rll_jax.errors import InputError, quoted
+from rll_jax.errors import InputError
 from rll_jax.io import (
     cells,
     decimal_marks,
@@ -57,25 +57,8 @@ class Table:
         return self.arrow.column_names
 
     def find(self, spec: str | int, *, option: str) -> str:
-        """Returns the name of a column.
-
-        Args:
-            spec: Its name, in any case or padding, or else its position: 0 is the first and -1
-                the last.
-            option: The option that gave `spec`, for the message.
-
-        Raises:
-            InputError: No column, or more than one, answers to `spec`.
-        """
-        known = self.names
-        if isinstance(spec, str) and (name := names.find(spec, known)) is not None:
-            return name
-        if re.fullmatch(r"[+-]?\d+", str(spec).strip()) and -len(known) <= int(spec) < len(known):
-            return known[int(spec)]
-        raise InputError(
-            f"{self.source} has no column {spec!r}; its columns are {quoted(known, 30)}. "
-            f"Give `{option}` a name or a position (0 is the first, -1 the last)."
-        )
+        """Returns the name of a column; see `names.require`."""
+        return names.require(spec, self.names, source=self.source, option=option)
 
     def column(self, name: str) -> pd.Series:
         """Returns a column as it is, indexed by `rows`."""

@@ -26,11 +26,13 @@ class Categories:
         name: The column's name.
         categories: The values. An empty cell is the value "", and "NA" is one like any other.
         fill: In a model of format version 1, the category of every cell that looks missing.
+        is_partial: Whether these are only the commonest, so that any other is no surprise.
     """
 
     name: str
     categories: tuple[str, ...]
     fill: str | None = None
+    is_partial: bool = False
     flags_empty = False
 
     @property
@@ -40,7 +42,7 @@ class Categories:
 
     def encode(self, cells: pd.Series, out: np.ndarray) -> np.ndarray:
         """Writes the features into zeros, and returns which cells were filled in."""
-        codes, values = _categories(cells, self.categories)
+        codes, values = spelled(cells, self.categories)
         missing = np.array([_looks_missing(value) for value in values], bool)
         slots = pd.Index(self.categories, object).get_indexer(values)
         if cells.dtype.kind in "mM":  # The same time has another spelling in each format.
@@ -60,7 +62,7 @@ class Categories:
                 )
         known = slots[codes] >= 0
         out[known, slots[codes[known]]] = 1
-        if not known.all() and not all(map(_looks_missing, self.categories)):
+        if not (known.all() or self.is_partial) and not all(map(_looks_missing, self.categories)):
             notes.doubt(
                 f"Column {self.name!r} has categories that the model does not know (rows: "
                 f"{(~known).sum():,}): {quoted(values[slots < 0], 3)}."
@@ -68,16 +70,12 @@ class Categories:
         return missing[codes] & (self.fill is not None)
 
 
-def fit(cells: pd.Series, reading: numbers.Reading) -> Categories | str:
-    """Finds a column's categories, or returns the reason to leave it out."""
-    name, (codes, values) = str(cells.name), _categories(cells)
-    counts = pd.Series(np.bincount(codes), values).groupby(level=0).sum()
-    counts = counts.sort_values(ascending=False, kind="stable")
-    missing = [value for value in counts.index if _looks_missing(value)]
-    filled = counts.drop(missing)
+def fit(name: str, counts: pd.Series, reading: numbers.Reading) -> Categories | str:
+    """Keeps a column's `counted` categories, or returns the reason to leave it out."""
     if len(counts) < 2:
         return "constant or empty"
-    if len(filled) == filled.sum() > 3 or len(filled) > max(20, 0.5 * filled.sum()):
+    filled, missing = filled_and_missing(counts)
+    if are_mostly_single(counts):
         if not missing:
             return "identifiers or free text, since most values occur once"
         notes.warn(f"Most values of column {name!r} occur once, so only its gaps are a feature.")
@@ -89,11 +87,36 @@ def fit(cells: pd.Series, reading: numbers.Reading) -> Categories | str:
             f"Column {name!r} has {len(filled):,} categories; the {MAX_CATEGORIES} commonest "
             "are told apart."
         )
+    return commonest(counts, name, MAX_CATEGORIES)
+
+
+def counted(cells: pd.Series) -> pd.Series:
+    """The number of rows of each category, the commonest first."""
+    codes, values = spelled(cells)
+    counts = pd.Series(np.bincount(codes), values).groupby(level=0).sum()
+    return counts.sort_values(ascending=False, kind="stable")
+
+
+def are_mostly_single(counts: pd.Series) -> bool:
+    """Whether the `counted` values are more like identifiers than like categories."""
+    filled, _ = filled_and_missing(counts)
+    return len(filled) == filled.sum() > 3 or len(filled) > max(20, 0.5 * filled.sum())
+
+
+def commonest(counts: pd.Series, name: str, most: int) -> Categories:
+    """Tells apart so many of the `counted` categories, and those that look missing."""
+    filled, missing = filled_and_missing(counts)
     # What is missing comes last, so that its spelling changes no feature's place.
-    return Categories(name, (*sorted(filled.index[:MAX_CATEGORIES]), *missing))
+    return Categories(name, (*sorted(filled.index[:most]), *missing))
 
 
-def _categories(
+def filled_and_missing(counts: pd.Series) -> tuple[pd.Series, list[str]]:
+    """The counts of the values that say something, and the values that look missing."""
+    missing = [value for value in counts.index if _looks_missing(value)]
+    return counts.drop(missing), missing
+
+
+def spelled(
     cells: pd.Series, known: Collection[str] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns each row's code, and the category that each code stands for.

@@ -12,13 +12,13 @@ from rll_jax.io import cells as cell_types
 from rll_jax.io import numbers
 from rll_jax.preprocessing import categories, times
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
+IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
 _DATE_NAME = re.compile(
     r"(?i:^(?!.*to.?date)(.*[\W_])?(date|datetime|timestamp)($|[\W_]))|[a-z](?<!To)Date"
 )
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAMPLE_CELLS = 20
-_DATES = ("date", "day number")
+DATES = ("date", "day number")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,22 +49,21 @@ class Amounts:
 
     def encode(self, cells: pd.Series, out: np.ndarray) -> np.ndarray:
         """Writes the features into `out`, and returns which cells were filled in."""
-        values = self._read(cells)
+        values = self.read(cells)
         empty = np.isnan(values)
         values = np.where(empty, self.fill, values)
-        out[:] = (
-            times.date_features(values, self.cycles) if self.kind in _DATES else values[:, None]
-        )
+        out[:] = times.date_features(values, self.cycles) if self.kind in DATES else values[:, None]
         return empty
 
-    def _read(self, cells: pd.Series) -> np.ndarray:
+    def read(self, cells: pd.Series) -> np.ndarray:
+        """The numbers, or the seconds of times, with NaN for an empty cell."""
         if self.kind != "number" and (seconds := times.typed_seconds(cells)) is not None:
             return seconds
         if self.kind == "duration":
             return _without_strays(
                 cells, times.duration_seconds(cell_types.trimmed_text(cells)), "duration"
             )
-        reading = _read_numbers(cells)
+        reading = read_numbers(cells)
         if self.kind == "number":
             return _checked(cells, reading)
         are_day_numbers = self.kind == "day number" or times.are_day_numbers(reading.values)
@@ -79,25 +78,24 @@ class Amounts:
 Column = Amounts | categories.Categories
 
 
-def fit(cells: pd.Series, *, is_alone: bool) -> Column | str:
-    """Works out what a column holds, or else returns the reason to leave it out.
+def fit(cells: pd.Series, reading: numbers.Reading, *, is_alone: bool) -> Amounts | str | None:
+    """Returns a column's amounts, or the reason to leave it out, or None if it holds categories.
 
     Raises:
         InputError: A column of numbers holds a word or an infinity.
     """
-    name, reading = str(cells.name), _read_numbers(cells)
-    found = None if isinstance(cells.dtype, pd.CategoricalDtype) else _read_amounts(cells, reading)
+    name = str(cells.name)
+    found = None if isinstance(cells.dtype, pd.CategoricalDtype) else read_amounts(cells, reading)
     if found is not None:
         kind, values, day_first = found
         known = values[~np.isnan(values)]
         if len(known) and known.min() < known.max():
             if kind == "number" and not is_alone and _identify_rows(name, known):
                 return "identifiers or row numbers"
-            cycles = times.varying_cycles(known) if kind in _DATES else ()
+            cycles = times.varying_cycles(known) if kind in DATES else ()
             has_gaps = len(known) < len(values)
             return Amounts(name, float(np.median(known)), kind, has_gaps, cycles, day_first)
-    # One value among blanks is a ticked box, so it comes here too.
-    return categories.fit(cells, reading)
+    return None  # One value among blanks is a ticked box, so it comes here too.
 
 
 def too_large(place: str, name: object, value: float) -> InputError:
@@ -108,7 +106,7 @@ def too_large(place: str, name: object, value: float) -> InputError:
     )
 
 
-def _read_amounts(
+def read_amounts(
     cells: pd.Series, reading: numbers.Reading
 ) -> tuple[str, np.ndarray, bool | None] | None:
     """Returns a column's kind, values and order of day and month, or None for one of words."""
@@ -165,7 +163,7 @@ def _without_strays(cells: pd.Series, reading: numbers.Reading, kind: str) -> np
 
 def _identify_rows(name: str, values: np.ndarray) -> bool:
     """Whether whole numbers are named like keys and rarely repeat, or count the rows in order."""
-    if _IDENTIFIER_NAME.search(name):
+    if IDENTIFIER_NAME.search(name):
         return not (values % 1).any() and len(pd.unique(values)) >= 0.9 * len(values)
     # Rows that were held out leave gaps. A short run that starts high may be sorted ages or years.
     is_dense = len(values) >= 30 and np.ptp(values) < 2 * len(values)
@@ -175,7 +173,8 @@ def _identify_rows(name: str, values: np.ndarray) -> bool:
     return bool((steps > 0).all() or (steps < 0).all()) and not (values % 1).any()
 
 
-def _read_numbers(cells: pd.Series) -> numbers.Reading:
+def read_numbers(cells: pd.Series) -> numbers.Reading:
+    """The numbers in a column of any type, and which of its cells hold words."""
     if isinstance(cells.dtype, pd.PeriodDtype):  # Format version 1 took Parquet's for numbers.
         cells = pd.Series(pd.PeriodIndex(cells).asi8).mask(cells.isna().to_numpy())
     if cells.dtype.kind in "biuf":

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,35 @@ from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import names
 from rll_jax.io.decimal_marks import Convention
+from rll_jax.preprocessing import categories, terms
 from rll_jax.preprocessing import columns as column_kinds
 from rll_jax.preprocessing.categories import Categories
 from rll_jax.preprocessing.columns import Amounts, Column
+from rll_jax.preprocessing.terms import Terms
 
 MAX_MATRIX_BYTES = 16 << 30
 
 Features: TypeAlias = pd.DataFrame | np.ndarray | sparse.csr_matrix
+
+# Of a column whose categories are all terms, so many are dense features too.
+_DENSE_CATEGORIES = 20
+
+
+class Kinds(NamedTuple):
+    """What the user says of some columns, by name or position."""
+
+    drop_columns: Sequence[str | int] = ()
+    categorical_columns: Sequence[str | int] = ()
+    text_columns: Sequence[str | int] = ()
+
+    def by_name(self, known: Sequence[str], source: str) -> dict[str, str]:
+        """Returns the option that names each of those columns."""
+        found: dict[str, str] = {}
+        for option, specs in self._asdict().items():
+            for name in (names.require(x, known, source=source, option=option) for x in specs):
+                if found.setdefault(name, option) != option:
+                    raise InputError(f"Column {name!r} is in both `{found[name]}` and `{option}`.")
+        return found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,37 +61,71 @@ class FeatureEncoder:
         used: The columns that give features.
         decimal: How the training file wrote its numbers.
         version: The format version of the model that it was fitted for.
+        terms: The columns that give sparse features.
     """
 
     columns: tuple[str, ...]
     used: tuple[Column, ...]
     decimal: Convention
     version: int = 2
+    terms: tuple[Terms, ...] = ()
 
     @classmethod
-    def fit(cls, table: Features, *, flag_empty: bool = True) -> Self:
+    def fit(
+        cls,
+        table: Features,
+        *,
+        flag_empty: bool = True,
+        kinds: Kinds | None = None,
+        with_terms: bool = False,
+    ) -> Self:
         """Learns what each column holds from training rows, and warns of any that is left out.
 
         Args:
             table: A data frame, or a matrix [N, F], which keeps all its columns.
             flag_empty: Whether a column of numbers with empty cells gains a feature for them.
+            kinds: Columns that are not to be told by their cells.
+            with_terms: Whether free text and large categories give `terms`.
 
         Raises:
             InputError: A column of numbers holds a word or an infinity, or no column is usable.
         """
         known = _names(table)
-        if sparse.issparse(table):
+        sparse_columns: list[Terms] = []
+        told = (kinds or Kinds()).by_name(known, _source(table))
+        if sparse.issparse(table) and not told:
             used: list[Column] = [Amounts(name, 0.0) for name in known]
-        elif _is_matrix(table):
+        elif _is_matrix(table) and not told:
             used = list(map(_fit_numbers, known, _checked_matrix(table, known).T))
         else:
-            used = _fit_frame(_as_frame(table))
+            used, sparse_columns = _fit_frame(_as_frame(table), told, with_terms)
         if not flag_empty:
             used = [
                 dataclasses.replace(x, flags_empty=False) if isinstance(x, Amounts) else x
                 for x in used
             ]
-        return cls(known, tuple(used), Convention(*getattr(table, "attrs", {}).get("decimal", ())))
+        decimal = Convention(*getattr(table, "attrs", {}).get("decimal", ()))
+        return cls(known, tuple(used), decimal, terms=tuple(sparse_columns))
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that give features of either kind, in order."""
+        found = {x.name for x in self.used} | {x.name for x in self.terms}
+        return [name for name in self.columns if name in found]
+
+    @functools.cached_property
+    def sources(self) -> np.ndarray:
+        """[F + terms] the place in `columns` that each feature, and then each term, comes from."""
+        own = [x.name for x in self.used for _ in x.feature_names]
+        own += [x.name for x in self.used if x.flags_empty]
+        own += [x.name for x in self.terms for _ in x.terms]
+        return pd.Index(self.columns, object).get_indexer(own)
+
+    @functools.cached_property
+    def blocks(self) -> np.ndarray:
+        """[F] numbers from 0 up, of which the features of one column of categories share one."""
+        starts = [i == 0 or isinstance(x, Amounts) for x in self.used for i in _places(x)]
+        return np.cumsum(starts + [True for x in self.used if x.flags_empty], dtype=int) - 1
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -81,7 +137,7 @@ class FeatureEncoder:
     def numeric(self) -> np.ndarray:
         """[F], False for the features that are only ever 0 or 1."""
         own = [isinstance(x, Amounts) for x in self.used for _ in x.feature_names]
-        return np.array(own + [False for column in self.used if column.flags_empty])
+        return np.array(own + [False for column in self.used if column.flags_empty], bool)
 
     def transform(self, table: Features) -> np.ndarray | sparse.csr_matrix:
         """Encodes rows, and notes filled cells and unknown categories, which are all zeros.
@@ -105,7 +161,7 @@ class FeatureEncoder:
                 f"{_source(table)} gives {shape[0]:,} rows of {shape[1]:,} features, over the "
                 f"limit of {MAX_MATRIX_BYTES >> 30} GiB. Use fewer rows or text columns."
             )
-        frame = self._aligned(_as_frame(table))
+        frame = self._aligned(_as_frame(table), [column.name for column in self.used])
         matrix = np.zeros(shape, np.float32)
         start, flag, filled = 0, shape[1] - sum(x.flags_empty for x in self.used), []
         for column in self.used:
@@ -118,6 +174,13 @@ class FeatureEncoder:
         self._note_filled(filled)
         return matrix
 
+    def transform_terms(self, table: Features) -> sparse.csr_matrix | None:
+        """Encodes the same rows' `terms`, side by side, if there are any."""
+        if not self.terms:
+            return None
+        frame = self._aligned(_as_frame(table), [column.name for column in self.terms])
+        return sparse.hstack([x.encode(frame[x.name]) for x in self.terms], "csr", np.float32)
+
     def to_json(self) -> dict[str, Any]:
         """Returns the encoder as plain values, for `from_json`."""
         return dataclasses.asdict(self)
@@ -126,12 +189,14 @@ class FeatureEncoder:
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         """Rebuilds an encoder from the result of `to_json`."""
 
-        def column(fields: Mapping[str, Any]) -> Column:
+        def column(fields: Mapping[str, Any]) -> Any:
             values: Any = {k: tuple(x) if isinstance(x, list) else x for k, x in fields.items()}
-            return Categories(**values) if "categories" in fields else Amounts(**values)
+            kind = Categories if "categories" in fields else Terms if "terms" in fields else Amounts
+            return kind(**values)
 
-        used = tuple(map(column, saved["used"]))
-        return cls(tuple(saved["columns"]), used, Convention(*saved["decimal"]), saved["version"])
+        used, sparse_columns = (tuple(map(column, saved.get(x, ()))) for x in ("used", "terms"))
+        decimal = Convention(*saved["decimal"])
+        return cls(tuple(saved["columns"]), used, decimal, saved["version"], sparse_columns)
 
     @functools.cached_property
     def _takes_plain_numbers(self) -> bool:
@@ -163,10 +228,9 @@ class FeatureEncoder:
                 f"{len(self.columns)}: {quoted(self.columns)}."
             )
 
-    def _aligned(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Returns the columns in use under their training names."""
+    def _aligned(self, frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
+        """Returns at least these columns, under their training names."""
         given = list(frame.columns)
-        wanted = [column.name for column in self.used]
         present = set(given)
         found = [name if name in present else names.find(name, given) for name in wanted]
         if None not in found:
@@ -181,20 +245,62 @@ class FeatureEncoder:
         )
 
 
-def _fit_frame(frame: pd.DataFrame) -> list[Column]:
+def _fit_frame(
+    frame: pd.DataFrame, told: Mapping[str, str], with_terms: bool
+) -> tuple[list[Column], list[Terms]]:
     used: list[Column] = []
+    sparse_columns: list[Terms] = []
     left_out: dict[str, list[str]] = {}
     for name, cells in frame.items():
-        fitted = column_kinds.fit(cells, is_alone=frame.shape[1] == 1)
-        if isinstance(fitted, str):
-            left_out.setdefault(fitted, []).append(name)
-        else:
-            used.append(fitted)
+        if told.get(name) == "drop_columns":
+            continue
+        for fitted in _fit_column(cells, told.get(name), frame.shape[1] == 1, with_terms):
+            if isinstance(fitted, str):
+                left_out.setdefault(fitted, []).append(name)
+            elif isinstance(fitted, Terms):
+                sparse_columns.append(fitted)
+            else:
+                used.append(fitted)
     reasons = [f"Left out as {why}: {quoted(found)}." for why, found in left_out.items()]
-    if not used:
+    if not used and not sparse_columns:
         raise InputError(f"{_source(frame)} has no column to learn from. {' '.join(reasons)}")
     notes.warn(*reasons)
-    return used
+    return used, sparse_columns
+
+
+def _fit_column(
+    cells: pd.Series, told: str | None, is_alone: bool, with_terms: bool
+) -> list[Column | Terms | str]:
+    """Returns what gives a column's features, or the reason to leave it out."""
+    name = str(cells.name)
+    if told == "text_columns" and not with_terms:
+        raise InputError("`text_columns` needs `inner_folds`, and terms among the `members`.")
+    reading = column_kinds.read_numbers(cells)
+    if not told and (amounts := column_kinds.fit(cells, reading, is_alone=is_alone)):
+        return [amounts]
+    counts = categories.counted(cells)
+    is_large = len(counts) > categories.MAX_CATEGORIES or categories.are_mostly_single(counts)
+    if told == "text_columns" or (with_terms and is_large and not told and terms.is_prose(cells)):
+        if not (words := Terms.of_text(cells)).terms:
+            return ["text in which no word is in two rows"]
+        notes.add(f"Column {name!r} is text: {len(words.terms):,} words and pairs are features.")
+        return [words]
+    repeated = Terms.of_categories(counts, name)
+    filled, _ = categories.filled_and_missing(counts)
+    if with_terms and is_large and filled[filled > 1].sum() > filled.sum() / 4 * (not told):
+        notes.add(
+            f"Column {name!r} has {len(counts):,} categories; those that repeat are features."
+        )
+        most = min(_DENSE_CATEGORIES, (filled > 1).sum())
+        common = categories.commonest(counts, name, most)
+        return [dataclasses.replace(common, is_partial=True), repeated]
+    if told and len(counts) > 1 and not is_large:
+        return [categories.commonest(counts, name, categories.MAX_CATEGORIES)]
+    return [categories.fit(name, counts, reading)]
+
+
+def _places(column: Column) -> range:
+    return range(len(column.feature_names))
 
 
 def _fit_numbers(name: str, values: np.ndarray) -> Amounts:

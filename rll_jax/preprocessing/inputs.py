@@ -12,7 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import cells, labels, pictures
-from rll_jax.preprocessing.features import FeatureEncoder, Features
+from rll_jax.preprocessing.features import FeatureEncoder, Features, Kinds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +28,8 @@ class InputEncoder:
         return self.image_shape or (len(self.table.numeric if self.table else ()),)
 
     def encode(self, X: Any) -> "Encoded":
-        """Checks and encodes examples, unless this encoder has already done so."""
-        if isinstance(X, Encoded) and X.encoder is self:
-            return X
-        return self._encode(_checked(X))
+        """Checks and encodes examples, unless that has been done."""
+        return X if isinstance(X, Encoded) else self._encode(_checked(X))
 
     def _encode(self, checked: Features) -> "Encoded":
         if self.table is None or checked.ndim != 2:
@@ -45,7 +43,7 @@ class InputEncoder:
                 f"X has {checked.shape[1]} features, but Classifier is expecting {width} features "
                 "as input."
             )
-        return Encoded(self, self.table.transform(checked))
+        return Encoded(self, self.table.transform(checked), self.table.transform_terms(checked))
 
     def to_json(self) -> dict[str, Any]:
         """Plain values for `from_json`."""
@@ -66,25 +64,43 @@ class Encoded:
     Attributes:
         encoder: What encoded them.
         values: [N, F] float32 features or [N, H, W, C] images, both still unscaled.
+        terms: [N, terms] the sparse features of a table, if it has any.
         notes: What fitting the encoder to them filled in or left out.
     """
 
     encoder: InputEncoder
     values: np.ndarray | sparse.csr_matrix
+    terms: sparse.csr_matrix | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """All that a model sees of the examples."""
+        return (self.values,) if self.terms is None else (self.values, self.terms)
 
-def fit_encode(X: Any, *, flag_empty: bool = True) -> Encoded:
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Encoded":
+        return Encoded(self.encoder, *(array[rows] for array in self.arrays))
+
+
+def fit_encode(
+    X: Any, *, flag_empty: bool = True, kinds: Kinds | None = None, with_terms: bool = False
+) -> Encoded:
     """Fits an encoder to training examples, and encodes them. See `FeatureEncoder.fit`."""
     if isinstance(X, Encoded):
         return X
-    checked = _checked(X)
+    checked, kinds = _checked(X), kinds or Kinds()
     if checked.ndim != 2:
+        notes.unused("the data is images", **{k: x or None for k, x in kinds._asdict().items()})
         return Encoded(InputEncoder(None, checked.shape[1:]), checked)
     with notes.collect() as found:
-        table = FeatureEncoder.fit(checked, flag_empty=flag_empty)
-        values = table.transform(checked)
-    return Encoded(InputEncoder(table, None), values, tuple(found))
+        table = FeatureEncoder.fit(
+            checked, flag_empty=flag_empty, kinds=kinds, with_terms=with_terms
+        )
+        encoded = InputEncoder(table, None)._encode(checked)
+    return dataclasses.replace(encoded, notes=tuple(found))
 
 
 def as_labels(y: Any) -> np.ndarray:

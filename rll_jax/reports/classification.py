@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from rll_jax.evaluation import decisions
 from rll_jax.evaluation.classification import Answers, Assessment, Labels, assess
 from rll_jax.reports import page, plots
-from rll_jax.reports.spreadsheet import Columns, from_rows
+from rll_jax.reports.rare_class import RareClass
+from rll_jax.reports.spreadsheet import Columns, beside, from_rows
 
 TABLES = (
     "scores.csv",
@@ -19,6 +21,8 @@ TABLES = (
     "calibration.csv",
     "test_predictions.csv",
     "history.csv",
+    "precision_recall.csv",
+    "columns.csv",
 )
 
 _MOST_NAMED_CLASSES = 20
@@ -26,6 +30,8 @@ _MOST_HEAT_MAP_CELLS = 500
 _EXAMPLES = 12
 _EXAMPLE_COLUMNS = 8
 _MISTAKES = 6
+_SHOWN_COLUMNS = 20
+_REASONS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,11 +43,13 @@ class Run:
         answers: What it predicted, how surely, and how much it used each input.
         history: One {name: value} per epoch. All but "epoch" and "step" is plotted, with
             "validation_x" beside "x".
+        metrics: What metrics.json holds of it, for the scores of its probabilities.
     """
 
     name: str
     answers: Answers
     history: plots.History = ()
+    metrics: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +63,12 @@ class Results(page.About):
         labels: [N] test labels, which may include classes that are not in `classes`.
         ids: [N] how the reader finds each test example; by default its position from 0.
         inputs: The test examples: a table, or images [N, H, W] or [N, H, W, channels].
+        kept: The user's columns for test_predictions.csv.
+        rare: Like all that follows, of the first run.
+        prevalence: The option of that name.
+        importances: Each column's share.
+        reasons: `Classifier.explain` for `rare.surest`.
+        members: `Classifier.member_scores_`.
     """
 
     runs: Sequence[Run]
@@ -63,6 +77,12 @@ class Results(page.About):
     labels: Labels
     ids: Labels | None = None
     inputs: pd.DataFrame | np.ndarray | None = None
+    kept: Columns = dataclasses.field(default_factory=dict)
+    rare: RareClass | None = None
+    prevalence: str = "equal"
+    importances: pd.Series | None = None
+    reasons: pd.DataFrame | None = None
+    members: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
     title: str = "Classifier report"
 
 
@@ -78,6 +98,12 @@ def build(results: Results) -> page.Page:
         _frames(results, run, assessment, train_counts)
         for run, assessment in zip(runs, assessments, strict=True)
     ]
+    rare = results.rare
+    if rare and rare.curve is not None:
+        frames[0]["precision_recall.csv"] = rare.curve
+    if results.importances is not None:
+        ranked = results.importances.sort_values(ascending=False, kind="stable")
+        frames[0]["columns.csv"] = ranked.rename_axis("column").reset_index(name="importance")
     views = []
     for i, (run, assessment, frame) in enumerate(zip(runs, assessments, frames, strict=True)):
         confusion = _in_order(assessment.confusion, order)
@@ -87,7 +113,9 @@ def build(results: Results) -> page.Page:
             {
                 "name": run.name,
                 "scores": frame["scores.csv"].iloc[0].to_dict(),
+                "metrics": run.metrics,
                 "f1": assessment.per_class.f1[order],
+                "classes": frame["class_scores.csv"].iloc[order].to_dict("records"),
                 "confusion": confusion,
                 "shares": shares,
                 "heat_map": plots.heat_map(shares) if many else None,
@@ -106,6 +134,9 @@ def build(results: Results) -> page.Page:
         test_counts=assessments[0].per_class.support[order],
         unknown=classes[len(results.classes) :].tolist(),
         f1_plot=plots.f1_by_rank([view["f1"] for view in views]) if many else None,
+        curve=frames[0].get("precision_recall.csv", pd.DataFrame()).to_dict("list"),
+        columns=frames[0].get("columns.csv", pd.DataFrame())[:_SHOWN_COLUMNS].to_dict("records"),
+        alarms=_alarms(results, frames[0]["test_predictions.csv"]),
         most_cells=_MOST_HEAT_MAP_CELLS,
         curves=plots.training_curves([run.history for run in runs]),
     )
@@ -129,8 +160,21 @@ def _frames(
     confusion = assessment.confusion.tocoo()
     label, prediction = confusion.coords
     ids = range(len(results.labels)) if results.ids is None else results.ids
+    precision = decisions.wilson_interval(per_class.precision, confusion.sum(0))
+    recall = decisions.wilson_interval(per_class.recall, per_class.support)
+    more = {name: run.metrics[name] for name in run.metrics.get("intervals", ())}
+    predictions = {
+        "id": _as_given(ids),
+        "label": _as_given(results.labels),
+        "prediction": _as_given(classes[run.answers.predicted]),
+        "confidence": run.answers.confidence,
+        "input_use": run.answers.input_use,
+    }
+    if results.rare and run.answers.log_probabilities is not None:
+        log_p = run.answers.log_probabilities[:, results.rare.place]
+        predictions[f"probability_{results.rare.name}"] = np.exp(log_p)
     tables: dict[str, Any] = {
-        "scores.csv": [{**assessment.scores, "calibration_error": calibration.error}],
+        "scores.csv": [{**assessment.scores, "calibration_error": calibration.error, **more}],
         "class_scores.csv": {
             "class": _as_given(classes),
             "train_examples": train_counts,
@@ -138,6 +182,8 @@ def _frames(
             "precision": per_class.precision,
             "recall": per_class.recall,
             "f1": per_class.f1,
+            **dict(zip(("precision_low", "precision_high"), precision, strict=True)),
+            **dict(zip(("recall_low", "recall_high"), recall, strict=True)),
         },
         "confusion.csv": {
             "label": _as_given(classes[label]),
@@ -152,13 +198,7 @@ def _frames(
             "confidence": calibration.confidence,
             "accuracy": calibration.accuracy,
         },
-        "test_predictions.csv": {
-            "id": _as_given(ids),
-            "label": _as_given(results.labels),
-            "prediction": _as_given(classes[run.answers.predicted]),
-            "confidence": run.answers.confidence,
-            "input_use": run.answers.input_use,
-        },
+        "test_predictions.csv": beside(predictions, results.kept, taken=["run"]),
         "history.csv": from_rows(run.history),
     }
     return {name: pd.DataFrame(table) for name, table in tables.items()}
@@ -173,11 +213,25 @@ def _stack(runs: Sequence[Run], frames: Sequence[Mapping[str, pd.DataFrame]]) ->
     """Puts the runs' tables one under another."""
     tables: dict[str, Columns] = {}
     for name in frames[0]:
-        parts = [frame[name] for frame in frames if len(frame[name])]
-        if parts:
-            names = np.repeat([run.name for run in runs], [len(frame[name]) for frame in frames])
+        sizes = [len(frame.get(name, ())) for frame in frames]
+        if parts := [frame[name] for frame, size in zip(frames, sizes, strict=True) if size]:
+            names = np.repeat([run.name for run in runs], sizes)
             tables[name] = {"run": names, **pd.concat(parts).to_dict("series")}
     return tables
+
+
+def _alarms(results: Results, predictions: pd.DataFrame) -> list[dict[str, Any]]:
+    """The surest alarms, each with the cells that did most to raise it."""
+    if results.rare is None or results.reasons is None:
+        return []
+    found = predictions.iloc[results.rare.surest].to_dict("records")
+    inputs, reasons = results.inputs, results.reasons
+    for alarm, row, (_, pushes) in zip(found, results.rare.surest, reasons.iterrows(), strict=True):
+        is_frame = isinstance(inputs, pd.DataFrame)
+        cells = inputs.iloc[row].dropna().to_dict() if is_frame else {}  # type: ignore[union-attr]
+        strongest = pushes[pushes > 0].nlargest(_REASONS).items()
+        alarm["reasons"] = [(name, cells.get(name), push) for name, push in strongest]
+    return found
 
 
 def _ignored(

@@ -63,6 +63,20 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> Columns:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
+def beside(results: Columns, kept: Columns, taken: Sequence[str] = ()) -> dict[str, Column]:
+    """Adds the user's columns to a table. One whose name is in use gets "kept_" before it.
+
+    >>> list(beside({"id": [1]}, {"id": [7], "town": ["Oslo"]}))
+    ['id', 'kept_id', 'town']
+    """
+    joined = dict(results)
+    for name, column in kept.items():
+        while name in joined or name in taken:
+            name = f"kept_{name}"
+        joined[name] = column
+    return joined
+
+
 def _array(column: Column) -> pa.Array:
     kind = pd.api.types.infer_dtype(column, skipna=False)
     if kind in ("integer", "floating"):

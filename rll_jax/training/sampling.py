@@ -42,6 +42,36 @@ def epoch_indices(
     return rng.permuted(rows, axis=1).ravel()[:size].reshape(shape)
 
 
+def by_weight(rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Redraws rows, so that each occurs in proportion to its weight, to within one."""
+    bounds = np.cumsum(weights[rows])
+    points = (np.arange(len(rows)) + rng.random()) * bounds[-1] / len(rows)
+    return rows[np.searchsorted(bounds[:-1], points)]
+
+
+def thinned(
+    rows: np.ndarray, labels: np.ndarray, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keeps about `most` rows, by cutting the commonest classes alone.
+
+    >>> labels = np.array([0] * 8 + [1])
+    >>> thinned(np.arange(9), labels, 3, np.random.default_rng(0))[1].tolist()
+    [4.0, 4.0, 1.0]
+
+    Returns:
+        The rows in order, and how many rows each stands for.
+    """
+    if len(rows) <= most:
+        return rows, np.ones(len(rows))
+    pools = [rows[pool] for pool in rows_by_class(labels[rows])]
+    sizes = np.sort([len(pool) for pool in pools])
+    cap = max(int(((most - np.cumsum(sizes) + sizes) / np.arange(len(sizes), 0, -1)).max()), 1)
+    kept = [rng.permutation(pool)[:cap] for pool in pools]
+    stands_for = np.repeat([max(len(pool) / cap, 1) for pool in pools], list(map(len, kept)))
+    order = np.argsort(np.concatenate(kept))
+    return np.concatenate(kept)[order], stands_for[order]
+
+
 def rows_by_class(labels: np.ndarray) -> list[np.ndarray]:
     """Returns the rows of each class, in the order of the classes."""
     order = np.argsort(labels, kind="stable")

@@ -3,6 +3,7 @@
 import pathlib
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from scipy import special
 from rll_jax import atomic, notes
 from rll_jax.datasets import sources
 from rll_jax.errors import InputError
+from rll_jax.estimators import options as rules
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.loading import load
 from rll_jax.estimators.topics import reading
 from rll_jax.estimators.topics.estimator import TopicModel
 from rll_jax.evaluation.importance import SCORING_SAMPLES
+from rll_jax.io.roles import Roles
 from rll_jax.io.tables import read_table
 from rll_jax.reports import spreadsheet
 from rll_jax.reports.images import image_columns
@@ -31,6 +34,9 @@ def run(
     model_dir: str | None = None,
     data: str | None = None,
     output: str = "predictions.csv",
+    id_column: str | None = None,
+    keep_columns: Sequence[str] | None = None,
+    reasons: int = 0,
     label_column: str | None = None,
     text_column: str | None = None,
     time_column: str | None = None,
@@ -46,6 +52,10 @@ def run(
         model_dir: A saved model, such as the model/ folder of a run.
         data: The new data, in any form that the model could be trained on. Labels are not needed.
         output: The CSV file, link or pipe to write.
+        id_column: For a classifier, the column whose values name the rows; by default their lines.
+        keep_columns: For a classifier, columns to copy into the output.
+        reasons: For a classifier of tables, how many of the columns that did most for each row's
+            prediction to name.
         label_column: In a table with no header, the position of a label column to pass over.
         text_column: For a topic model, a table's column of texts; by default that with most text.
         time_column: For a dynamic topic model, the column of dates.
@@ -59,6 +69,7 @@ def run(
     runs.check_options(options, read_table)
     if model_dir is None or data is None:
         raise InputError("Give a saved model as `model_dir`, and the new data as `data`.")
+    rules.whole(0).check("reasons", reasons)
     target = atomic.local_path(output)
     _check_output(target, model_dir, data, vocabulary_file)
     model = load(model_dir)
@@ -70,6 +81,9 @@ def run(
     with runs.console():
         if importance_samples != SCORING_SAMPLES and not isinstance(model, ImageModel):
             notes.unused("the model does not score images", importance_samples=importance_samples)
+        roles = Roles(id_column, keep_columns=keep_columns)
+        if not isinstance(model, Classifier):
+            notes.unused("the model is no classifier", **roles._asdict(), reasons=reasons or None)
         if isinstance(model, TopicModel):
             notes.unused("the model finds topics", label_column=label_column)
             columns = _find_topics(
@@ -79,7 +93,13 @@ def run(
             notes.unused("the model does not read texts", **for_topics, day_first=day_first)
             if isinstance(model, Classifier):
                 columns = _classify(
-                    model, data, label_column=label_column, data_dir=data_dir, **options
+                    model,
+                    data,
+                    roles,
+                    reasons,
+                    label_column=label_column,
+                    data_dir=data_dir,
+                    **options,
                 )
             else:
                 columns = _score_images(model, data, importance_samples, data_dir)
@@ -115,27 +135,36 @@ def _check_output(target: pathlib.Path, model_dir: str, *inputs: str | None) -> 
             raise InputError(f"{target} is one of the inputs. Give `output` another name.")
 
 
-def _classify(model: Classifier, data: str, **where: Any) -> dict[str, Any]:
+def _classify(
+    model: Classifier, data: str, roles: Roles, reasons: int, **where: Any
+) -> dict[str, Any]:
     encoder, table = model.preprocessor_, model.preprocessor_.table
+    if table and model.drop_columns:
+        roles = roles._replace(drop_columns=[x for x in table.columns if x not in table.needed])
     new = sources.read_inputs(
         data,
         columns=table.columns if table else None,
         image_shape=encoder.image_shape,
         trained_decimal=table.decimal if table else None,
         as_shown=not table or table.version > 1,
+        roles=roles,
         **where,
     )
     probabilities = np.empty((len(model.classes_), len(new.ids)), np.float32)
     best: list[int] = []
-    for logits in model.network_.logit_batches(encoder.encode(new.inputs).values):
+    encoded = encoder.encode(new.inputs)
+    for logits in model._logit_batches(encoded):
         probabilities[:, len(best) : len(best) + len(logits)] = special.softmax(logits, axis=1).T
-        best += logits.argmax(axis=1).tolist()
+        best += model._fitted.choose(logits).tolist()
     by_class = zip(model.classes_, probabilities, strict=True)
-    return {
-        "id": new.ids,
-        "prediction": model.classes_[best],
-        **{f"probability_{name}": column for name, column in by_class},
-    }
+    columns: dict[str, Any] = {"id": new.ids, "prediction": model.classes_[best]}
+    columns |= {f"probability_{name}": column for name, column in by_class}
+    if reasons:
+        pushes = model.explain(encoded)
+        for rank, places in enumerate(np.argsort(-pushes.to_numpy()).T[:reasons], 1):
+            helped = pushes.to_numpy()[np.arange(len(places)), places] > 0
+            columns[f"reason_{rank}"] = np.where(helped, pushes.columns[places], None)
+    return spreadsheet.beside(columns, new.kept)
 
 
 def _find_topics(

@@ -1,56 +1,113 @@
 """Scores classifiers that share a test set, and assembles their report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from rll_jax import notes
 from rll_jax.estimators.classifier.estimator import Classifier
-from rll_jax.evaluation.classification import Answers, probability_scores, scores
+from rll_jax.evaluation.classification import Answers, ProbabilityScorer, scores
 from rll_jax.io.examples import Examples
-from rll_jax.preprocessing.inputs import Encoded
-from rll_jax.reports import classification
+from rll_jax.preprocessing.row_facts import RowFacts
+from rll_jax.reports import classification, rare_class
+from rll_jax.workflows import holding_out
 from rll_jax.workflows.results import Context, Report
 
 
+class Scored(NamedTuple):
+    """One model's answers for some labels, which are comparable with its classes."""
+
+    answers: Answers
+    labels: np.ndarray
+    classes: np.ndarray
+
+    def metrics(self) -> dict[str, Any]:
+        """What metrics.json holds of them."""
+        found = scores(self.labels, np.take(self.classes, self.answers.predicted))
+        return found | ProbabilityScorer(self.labels, self.answers, self.classes).scores()
+
+
+def answers(models: Mapping[str, Classifier], encoded: Any, labels: Any) -> dict[str, Scored]:
+    """Has each model answer for the same examples."""
+    found = {}
+    for name, model in models.items():
+        classes, fitted = model.classes_, model._fitted
+        if labels.dtype == object and classes.dtype.kind in "iu":  # A word among the numbers.
+            classes = classes.astype(str)
+        own = labels if classes is model.classes_ else labels.astype(str)
+        given = Answers.of(fitted.logit_batches(encoded), own, classes, fitted.policy.preference)
+        found[name] = Scored(given, own, classes)
+    return found
+
+
 def make(
-    models: Mapping[str, Classifier], test: Examples, encoded: Encoded, context: Context
+    models: Mapping[str, Classifier],
+    test: Examples,
+    parts: Sequence[Mapping[str, Scored]],
+    context: Context,
 ) -> Report:
     """Reports on models, by name, that were fitted to the same examples. The first leads.
 
     Args:
         models: The classifiers.
-        test: The examples to score.
-        encoded: Their inputs, as the models take them.
+        test: The examples that were scored.
+        parts: The `answers` for all of them, or for each fold of them in turn.
         context: What else the page says.
     """
-    assert test.labels is not None
-    first = next(iter(models.values()))
-    classes, labels = first.classes_, test.labels
-    if (
-        labels.dtype == object and classes.dtype.kind in "iu"
-    ):  # A word among the test set's numbers.
-        classes, labels = classes.astype(str), labels.astype(str)
-    runs = [
-        classification.Run(
-            name,
-            Answers.of(model.network_.logit_batches(encoded.values), labels, classes),
-            model.history_,
-        )
-        for name, model in models.items()
-    ]
+    leader, first = next(iter(models.items()))
+    pooled = {name: _pooled([part[name] for part in parts], first.classes_) for name in models}
+    _, labels, classes = pooled[leader]
+    with notes.collect(pass_on=False):
+        column = holding_out.column_of(test, test.roles.group_column)
+        groups = RowFacts.of(len(labels), groups=column).groups
+    by_loss, runs = {}, []
+    for name, scored in pooled.items():
+        intervals = ProbabilityScorer(labels, scored.answers, classes).intervals(groups)
+        by_loss[name] = scored.metrics() | {"intervals": intervals}
+        if len(parts) > 1:
+            by_loss[name]["folds"] = [part[name].metrics() for part in parts]
+        runs.append(classification.Run(name, scored.answers, models[name].history_, by_loss[name]))
+
+    rare = rare_class.RareClass.of(labels, runs[0].answers, classes, first.class_counts_)
+    table, inputs, importances, reasons = first.preprocessor_.table, test.inputs, None, None
+    if table and hasattr(first, "feature_importances_"):
+        importances = pd.Series(first.feature_importances_, table.columns)[table.needed]
+        if len(rare.surest):
+            surest = (
+                inputs.iloc[rare.surest]
+                if isinstance(inputs, pd.DataFrame)
+                else inputs[rare.surest]
+            )
+            with notes.collect(pass_on=False), notes.showing():
+                reasons = first.explain(surest, first.classes_[rare.place])
+    if isinstance(inputs, pd.DataFrame):
+        inputs = inputs.drop(columns=list(test.roles.not_features), errors="ignore")
     results = classification.Results(
         runs=runs,
         classes=classes,
         train_counts=first.class_counts_,
         labels=labels,
         ids=test.ids,
-        inputs=test.inputs,
+        inputs=inputs,
+        kept=test.kept,
+        rare=rare,
+        prevalence=first._plain_params()["prevalence"] if leader != "plain" else "training",
+        importances=importances,
+        reasons=reasons,
+        members=first.member_scores_,
         **context.about("Classifier report"),
     )
-    by_loss = {
-        run.name: scores(labels, np.take(classes, run.answers.predicted))
-        | probability_scores(labels, run.answers, classes)
-        for run in runs
-    }
-    metrics = {**by_loss[runs[0].name], "losses": by_loss}
+    metrics = {**by_loss[leader], "summary": rare.sentence, "losses": by_loss}
     return Report(classification.build(results), metrics, context.settings)
+
+
+def _pooled(parts: Sequence[Scored], classes: np.ndarray) -> Scored:
+    """Joins folds, whose models may each lack some of the classes."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = Answers.joined(
+        [(x.answers, pd.Index(classes).get_indexer(x.classes)) for x in parts], len(classes)
+    )
+    return Scored(joined, np.concatenate([x.labels for x in parts]), classes)

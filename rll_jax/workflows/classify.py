@@ -2,22 +2,29 @@
 
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rll_jax import notes
 from rll_jax.datasets import sources
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
+from rll_jax.estimators.classifier import policy, preparing
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.io.examples import Examples
+from rll_jax.io.roles import Roles
 from rll_jax.io.tables import read_table
 from rll_jax.models.classification.objective import LOSSES
-from rll_jax.preprocessing import inputs
+from rll_jax.preprocessing import leaks
+from rll_jax.preprocessing.inputs import Encoded
+from rll_jax.preprocessing.row_facts import RowFacts
 from rll_jax.reports.classification import TABLES
 from rll_jax.reports.folder import write_model
-from rll_jax.training import processes, splits
-from rll_jax.workflows import classifier_report, runs
+from rll_jax.training import processes
+from rll_jax.training.folds import Fold
+from rll_jax.workflows import classifier_report, holding_out, runs
 from rll_jax.workflows.results import Context
 
 # The baseline that shows what the default settings' aids are worth.
@@ -27,6 +34,16 @@ PLAIN = {
     "least_per_batch": 0.0,
     "prior_correction": 0.0,
     "augmentation": 0.0,
+    "inner_folds": 0,
+    "prevalence": "equal",
+    **dict.fromkeys(("costs", "min_precision", "members", "text_columns")),
+}
+# A lone network cannot read a table that is all text, so there nothing is rebalanced in this way.
+_PLAIN_FOR_TERMS = {
+    "loss": "cross_entropy",
+    "prevalence": "training",
+    "costs": None,
+    "min_precision": None,
 }
 # The settings whose defaults depend on the loss. Cross-entropy takes them from a reflective run.
 _AIDS = (
@@ -35,10 +52,17 @@ _AIDS = (
     "prior_correction",
     "weight_penalty",
     "feature_penalty",
+    "network",
+    "inner_folds",
 )
 _PRINTED = ("accuracy", "balanced_accuracy", "macro_f1")
 _CONTROL_NOTE = "cross_entropy differs from reflective in the loss alone."
-_PLAIN_NOTE = "plain is cross-entropy with no resampling, prior correction or augmentation."
+_PLAIN_NOTE = "plain is one network with cross-entropy, and nothing that favours a rare class."
+
+_CROSS_VALIDATED = (
+    "The test set is {count} folds of {data}, each held out {how} from a model of its own. The "
+    "saved model then learned every row."
+)
 
 _TEST_SHARE = 0.25
 
@@ -49,6 +73,12 @@ def run(
     label_column: str | None = None,
     test_data: str | None = None,
     test_share: float = _TEST_SHARE,
+    folds: int | None = None,
+    id_column: str | None = None,
+    group_column: str | None = None,
+    time_column: str | None = None,
+    weight_column: str | None = None,
+    keep_columns: Sequence[str] | None = None,
     loss: Sequence[str] = ("reflective", "cross_entropy", "plain"),
     seed: int = 0,
     workdir: str | None = None,
@@ -65,10 +95,17 @@ def run(
         label_column: The table's label column, by name or position; by default the last.
         test_data: Examples to score on. By default the data's own test set, else a held-out share.
         test_share: The share of each class to hold out when there is no test set.
+        folds: Cross-validates in so many folds instead, and then trains the model on all the rows.
+        id_column: The column whose values name the rows in every result. It is no feature.
+        group_column: Such as customers. No model is scored on a group that it learned, and the
+            column is no feature.
+        time_column: Dates or numbers. Every model is scored on later rows than it learned.
+        weight_column: How much each row counts in training. It is no feature.
+        keep_columns: Columns to copy into test_predictions.csv.
         loss: The losses to compare, from reflective, cross_entropy, logit_adjusted, class_balanced,
-            focal, ldam, and plain, which is cross-entropy with no resampling, prior correction or
-            augmentation. The first is saved as model/. After reflective, cross_entropy gets all
-            of its other settings, and so shows what the loss alone changes.
+            focal, ldam, and plain, which is one network with cross-entropy and no other aid. The
+            first is saved as model/. After reflective, cross_entropy gets all of its other
+            settings, and so shows what the loss alone changes.
         seed: Seeds the held-out rows, the parameters and the batches.
         workdir: Where the results go; by default a folder under runs/ named after the settings.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
@@ -84,42 +121,70 @@ def run(
         rules.one_of([*LOSSES, "plain"]).check("loss", name)
     rules.TEST_SHARE.check("test_share", test_share)
     rules.SEED.check("seed", seed)
+    if folds is not None and rules.whole(2).check("folds", folds) and test_data is not None:
+        raise InputError("Give `folds` or `test_data`, and not both.")
     given, job = runs.pick(options, Classifier), {"loss": names, "seed": seed}
-    checked_options(Classifier(**given))
+    checked = checked_options(Classifier(**given))
+    given |= {name: checked[name] for name in policy.OPTIONS if name in given}
     reading = runs.pick(options, read_table)
     reading |= {"label_column": label_column, "data_dir": data_dir, "image_size": image_size}
+    roles = Roles(id_column, group_column, time_column, weight_column, keep_columns)
+    roles = roles._replace(**runs.pick(given, Roles))
 
     with runs.console() as console:
-        train, test = sources.read_labelled(data, **reading)
+        train, test = sources.read_labelled(data, roles=roles, **reading)
         if test_data is not None:
             test = sources.read_test(test_data, train, **reading)
-        origin = runs.TestOrigin(data, test_data, test_share, test is None)
+            holding_out.check_test_set(train, test)
+        origin = runs.TestOrigin(data, test_data, test_share, test is None and not folds)
         origin.note_unused_share(_TEST_SHARE)
-        if test is None:
-            train, test = _split(train, test_share, seed)
-        encoded = inputs.fit_encode(train.inputs, flag_empty=given.get("module") is None)
+        everything, facts, source = train, holding_out.facts_of(train), str(origin)
+        outer, how = [], holding_out.describe(train)
+        if folds:
+            outer, job["folds"] = holding_out.cross_validation(train, facts, folds, seed), folds
+            test = train.take(np.concatenate([fold.held for fold in outer]))
+            source = _CROSS_VALIDATED.format(data=data, count=len(outer), how=how)
+        elif test is None:
+            kept, held = holding_out.test_rows(train, facts, test_share, seed)
+            train, test, facts = train.take(kept), train.take(held), facts.take(kept)
+            if facts.are_related:
+                source = f"The test set is rows of {data}, held out {how}."
+        named = runs.pick(train.roles._asdict(), Classifier)
+        fitting = _Fitting(
+            names, given | named | {"drop_columns": train.roles.not_features or None}, seed
+        )
+        encoded = fitting.encode(train, facts)
         with notes.collect(prefix="Test data: "):
-            encoded_test = encoded.encoder.encode(test.inputs)
+            encoded_test = None if outer else encoded.encoder.encode(test.inputs)
+        table = encoded.encoder.table
+        if table and (outer or origin.is_held_out) and not facts.are_related:
+            leaks.warn(everything.inputs, everything.labels, table)
 
-        identity = encoded.values, train.labels
+        identity = *encoded.arrays, train.labels, *(x for x in facts if x is not None)
         with runs.results_folder(workdir, "classify", TABLES, job, given, *identity) as folder:
             console.print_notes()
-            models: dict[str, Classifier] = {}
-            for name in names:
-                chosen = {**given, **_own_options(name, models)}
-                models[name] = _fit(chosen, seed, folder / "training" / name, encoded, train.labels)
+            models = fitting.fit(encoded, train.labels, facts, folder / "training")
+            by_fold = [
+                fitting.answers(train, facts, fold, folder / "training" / f"fold-{number}")
+                for number, fold in enumerate(outer, 1)
+            ]
             if not processes.is_first():
                 return {}
             write_model(folder, models[names[0]].save)
             # An option that only some of the losses ignore has had its effect.
-            every = [model.notes_ for model in models.values()]
-            notes.add(*(note for note in every[0] if all(note in other for other in every)))
-            settings = {**origin.settings, **reading, **job, **_shared_settings(models, given)}
             unused = set.intersection(*(set(model.unused_settings_) for model in models.values()))
+            ignored = tuple(
+                f"`{x}` has no" for x in models[names[0]].unused_settings_.keys() - unused
+            )
+            notes.add(*(note for note in models[names[0]].notes_ if not note.startswith(ignored)))
+            settings = {**origin.settings, **reading, **job, **_shared_settings(models, given)}
             told = [*console.notes, *_legend(names)]
-            context = Context(str(data), told, str(origin), settings, unused | origin.unused)
-            report = classifier_report.make(models, test, encoded_test, context)
+            unused |= origin.unused
+            context = Context(str(data), told, source, settings | roles._asdict(), unused)
+            parts = by_fold or [classifier_report.answers(models, encoded_test, test.labels)]
+            report = classifier_report.make(models, test, parts, context)
             report.save(folder)
+    runs.say("", report.metrics["summary"])
     runs.say("", f"{'loss':<16}{'accuracy':>10}{'balanced':>10}{'macro F1':>10}")
     for name, row in report.metrics["losses"].items():
         runs.say(f"{name:<16}" + "".join(f"{row[score]:>10.3f}" for score in _PRINTED))
@@ -129,23 +194,51 @@ def run(
     return report.metrics
 
 
-def _split(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
-    assert examples.labels is not None
-    kept, held = splits.by_class(examples.labels, share, seed=seed)
-    if not len(held):
-        raise InputError("No class has five examples, so none can be held out. Give `test_data`.")
-    notes.add(
-        f"{len(held):,} of {len(examples.labels):,} examples were held out for testing, from each "
-        "class that has at least five; `test_data` names a test set instead."
-    )
-    return examples.take(kept), examples.take(held)
+class _Fitting(NamedTuple):
+    """Fits a classifier for each loss to the same rows."""
+
+    names: Sequence[str]
+    given: Mapping[str, Any]
+    seed: int
+
+    def encode(self, train: Examples, facts: RowFacts) -> Encoded:
+        options = checked_options(Classifier(**self.given))
+        return preparing.encode(options, train.inputs, are_related=facts.are_related)
+
+    def fit(
+        self, encoded: Encoded, labels: Any, facts: RowFacts, folder: pathlib.Path
+    ) -> dict[str, Classifier]:
+        models: dict[str, Classifier] = {}
+        for name in self.names:
+            chosen = {**self.given, **_own_options(name, models, encoded)}
+            models[name] = Classifier(**chosen, workdir=folder / name, random_state=self.seed)
+            with notes.collect(pass_on=False):
+                models[name].fit(encoded, labels, **facts._asdict()).save(folder / name / "model")
+        return models
+
+    def answers(
+        self, examples: Examples, facts: RowFacts, fold: Fold, folder: pathlib.Path
+    ) -> dict[str, classifier_report.Scored]:
+        """Fits one fold's training rows from the start, encoder and all, and scores the rest."""
+        train, test, facts = (
+            examples.take(fold.kept),
+            examples.take(fold.held),
+            facts.take(fold.kept),
+        )
+        with notes.collect(pass_on=False):
+            encoded = self.encode(train, facts)
+            encoded_test = encoded.encoder.encode(test.inputs)
+        models = self.fit(encoded, train.labels, facts, folder)
+        return classifier_report.answers(models, encoded_test, test.labels)
 
 
-def _own_options(name: str, earlier: Mapping[str, Classifier]) -> dict[str, Any]:
+def _own_options(name: str, earlier: Mapping[str, Classifier], encoded: Encoded) -> dict[str, Any]:
     """What sets one of the compared runs apart from the others."""
     if name == "cross_entropy" and "reflective" in earlier:
         return {"loss": name, **{aid: earlier["reflective"].settings_[aid] for aid in _AIDS}}
-    return PLAIN if name == "plain" else {"loss": name}
+    if name != "plain":
+        return {"loss": name}
+    return PLAIN if encoded.values.shape[1] else _PLAIN_FOR_TERMS
 
 
 def _legend(names: Sequence[str]) -> list[str]:
@@ -153,13 +246,6 @@ def _legend(names: Sequence[str]) -> list[str]:
     pair = [name for name in names if name in ("reflective", "cross_entropy")]
     is_control = pair == ["reflective", "cross_entropy"]
     return [_CONTROL_NOTE] * is_control + [_PLAIN_NOTE] * ("plain" in names)
-
-
-def _fit(options: Mapping[str, Any], seed: int, folder: pathlib.Path, X: Any, y: Any) -> Classifier:
-    model = Classifier(**options, workdir=folder, random_state=seed)
-    with notes.collect(pass_on=False):
-        model.fit(X, y).save(folder / "model")
-    return model
 
 
 def _shared_settings(models: dict[str, Classifier], given: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.estimators.base import Estimator
+from rll_jax.estimators.classifier import policy
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.topics import reading
@@ -78,7 +79,9 @@ def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Repor
         test = Examples(
             X.tocsr() if sparse.issparse(X) else np.asarray(X), labels, np.arange(count)
         )
-    return classifier_report.make({model.settings_["loss"]: model}, test, encoded, context)
+    models = {model.settings_["loss"]: model}
+    parts = [classifier_report.answers(models, encoded, labels)]
+    return classifier_report.make(models, test, parts, context)
 
 
 def _on_topics(model: TopicModel, X: Any, y: Any, times: Any, context: Context) -> Report:
@@ -102,6 +105,7 @@ def _on_topics(model: TopicModel, X: Any, y: Any, times: Any, context: Context) 
 def _settings(model: Estimator) -> dict[str, Any]:
     """The model's settings, under the names of the flags that would repeat them."""
     settings = model.get_params(deep=False) | model.settings_
+    settings |= {k: x for k, x in model._plain_params().items() if k in policy.OPTIONS}
     seed = settings.pop("random_state")
     settings["seed"] = int(seed) if isinstance(seed, int | np.integer) else None
     stop_words = settings.get("stop_words", "")

@@ -89,7 +89,7 @@ class TestOrigin:
     def note_unused_share(self, default: float) -> None:
         """Warns if the user chose a share that was not needed."""
         if not self.is_held_out and self.test_share != default:
-            notes.unused("there is a test set", test_share=self.test_share)
+            notes.unused("there is a test set, or there are `folds`", test_share=self.test_share)
 
     def __str__(self) -> str:
         if self.is_held_out:

@@ -1,34 +1,44 @@
-"""A neural classifier for imbalanced tables and images."""
+"""A classifier for imbalanced tables and images."""
 
 import dataclasses
-import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import flax.linen as nn
-import jax
 import numpy as np
+import pandas as pd
 from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from rll_jax import notes
-from rll_jax.errors import InputError
+from rll_jax.errors import InputError, quoted
 from rll_jax.estimators import storage
 from rll_jax.estimators.base import Arrays, Estimator
-from rll_jax.estimators.classifier import fitting
+from rll_jax.estimators.classifier import columns, fitted, fitting, policy, preparing
+from rll_jax.estimators.classifier.ensemble import Ensemble
+from rll_jax.estimators.classifier.job import View
 from rll_jax.estimators.classifier.settings import OWN_LOSS, RULES, ClassifierSettings
 from rll_jax.evaluation.classification import Answers
-from rll_jax.io import names
+from rll_jax.io import cells, names
 from rll_jax.models.classification.objective import LossFunction
 from rll_jax.preprocessing import inputs
-from rll_jax.preprocessing.scaling import Scaling
+from rll_jax.preprocessing.features import Kinds
+
+_EXPLAINED_ROWS = 4096
+_NO_COLUMNS = (
+    f"Columns are weighed only for a table of up to {columns.MOST_COLUMNS:,} that was fitted with "
+    "`inner_folds`."
+)
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """A neural classifier that aims at balanced accuracy, however rare some classes are.
+    """A classifier for rare classes, which by default aims at balanced accuracy.
+
+    A table gets networks, trees and linear models, each trained once for every inner fold. The rows
+    that a copy did not see weigh the members, calibrate them and set any threshold. Images get one
+    network.
 
     `X` is a table (a dense or sparse [N, F] matrix, or a data frame of pandas, polars or Arrow,
     with gaps, text and dates allowed) or images ([N, H, W] or [N, H, W, C], uint8 or floats in
@@ -38,6 +48,23 @@ class Classifier(ClassifierMixin, Estimator):
     Args:
         loss: "reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal", "ldam",
             or your own function from [B, classes] logits and [B] class indices to [B] losses.
+        prevalence: How common the probabilities take the classes to be: "equal", as in "training",
+            or shares by class, as in {"fraud": 0.01} or the text fraud:0.01.
+        costs: What it costs to miss an example, by class and in the same form; 1 for a class that
+            is not named. Predictions then have the least expected cost, at the shares that
+            `prevalence` gives or else at those of training.
+        min_precision: For two classes, the share of the alarms for the rarer that must be right, at
+            those same shares. Predictions then find as much of it as they can.
+        drop_columns: A table's columns to leave out, by name or position.
+        categorical_columns: Columns of categories, even if they look like numbers or identifiers.
+        text_columns: Columns of free text. Those that mostly hold three words or more need no
+            naming.
+        members: The kinds of model to blend, from networks, boosting, forest, linear and terms,
+            which is linear in words and large categories. By default all that suit the data.
+        inner_folds: How many copies of each member are trained, each without one fold; 0 is a lone
+            network. By default 5, but 0 for images, for over 200 classes, and with `module`,
+            `network="mlp"`, `balanced_sampling`, `prior_correction`, `prior`, `feature_penalty` or
+            `validation_share`, unless another option needs held-out predictions.
         over: What the reflective loss compares each example with: the batch's other "targets",
             which corrects for imbalance, or its other "inputs", as in the paper. By default
             targets, unless `alpha`, `form`, `adaptive`, `reflective_samples`, `floor` or a prior
@@ -45,8 +72,10 @@ class Classifier(ClassifierMixin, Estimator):
         correction: Over targets, how far imbalance is corrected: 0 is not at all and 1 is in full.
         module: Your own Linen module, from a batch of standardised inputs to [B, classes] logits.
             It may take a `train` keyword, use the "dropout" stream and keep batch statistics.
-        network: "cnn" or "mlp". By default images get the CNN and tables the MLP.
-        hidden: The dense layers' widths. By default 128 in the CNN, and 128,128 in the MLP.
+        network: "cnn", "mlp" or "embedding_mlp", which embeds each number first. By default images
+            get the first, and tables the last if they have inner folds.
+        hidden: The dense layers' widths. By default 128 in the CNN, and otherwise 128,128, or 64,64
+            after embeddings of under 100,000 rows.
         channels: The CNN's convolutions' widths.
         dropout: The dropout rate. By default 0.1 for images and 0 for tables.
         alpha: The reflective weight, from 0 to 1. By default 1 over targets, and 0.5 over inputs.
@@ -65,16 +94,18 @@ class Classifier(ClassifierMixin, Estimator):
             model's own mean prediction for the training inputs.
         augmentation: The strength of random shifts, turns and warps. By default 1 for images.
         weight_penalty: The weight of the kernels' squared norm in the loss. By default it falls
-            with the amount of data for tables, and is 0 for images.
+            with the amount of data for the MLP on tables, and is otherwise 0.
+        weight_decay: AdamW's decay of the kernels, with the same kind of default after embeddings.
         feature_penalty: The weight of a group lasso that lets the MLP drop useless features, with
-            the same kind of default.
-        epochs: How long to train. By default at least 1,500 steps and three passes over the data.
-        steps_per_epoch: By default one pass over the data, and at least 50.
-        batch_size: Examples per step.
+            a default like that of `weight_penalty`.
+        epochs: How long to train. A table's inner folds stop it, by default at 60 or sooner; else
+            the default is at least 1,500 steps and three passes over the data.
+        steps_per_epoch: By default about one pass over the data.
+        batch_size: Examples per step. By default 64, and for a table's inner folds 128 or 256.
         learning_rate: Adam's step size. It is constant, and the parameters are averaged.
-        validation_share: The share of each class to hold out for early stopping. The default is
-            none, as a rare class has none to spare.
-        patience: With validation, stop after this many epochs with no better balanced loss.
+        validation_share: The share of each class that a lone network holds out for early stopping.
+            The default is none, as a rare class has none to spare.
+        patience: Stop after this many epochs with no better loss on held-out rows.
         stop_runaway: Whether a loss that grows a hundredfold stops training. NaN always does.
         dtype: What the network computes in: "float32", or "bfloat16" for a GPU or TPU. The
             parameters and the loss stay float32.
@@ -85,6 +116,10 @@ class Classifier(ClassifierMixin, Estimator):
     Attributes:
         classes_: The labels, in the order of `predict_proba`'s columns.
         class_counts_: Training examples per class.
+        validation_scores_: The scores of the held-out predictions, named as in metrics.json; empty
+            for a lone network. The blend and any threshold were chosen on them too.
+        member_scores_: For each kind of member, its "weight", its "log_loss" alone, and the
+            "log_loss_without" it, on the same rows at the training prevalence.
         settings_: The training settings, with the defaults filled in.
         history_: The loss and metrics of each epoch.
         notes_: What was filled in or left out of a table.
@@ -96,6 +131,14 @@ class Classifier(ClassifierMixin, Estimator):
         self,
         loss: str | LossFunction = "reflective",
         *,
+        prevalence: str | Mapping[Any, float] = "equal",
+        costs: str | Mapping[Any, float] | None = None,
+        min_precision: float | None = None,
+        drop_columns: Sequence[str] | None = None,
+        categorical_columns: Sequence[str] | None = None,
+        text_columns: Sequence[str] | None = None,
+        members: Sequence[str] | None = None,
+        inner_folds: int | None = None,
         over: str | None = None,
         correction: float = 1.0,
         module: nn.Module | None = None,
@@ -114,10 +157,11 @@ class Classifier(ClassifierMixin, Estimator):
         prior: str = "counts",
         augmentation: float | None = None,
         weight_penalty: float | None = None,
+        weight_decay: float | None = None,
         feature_penalty: float | None = None,
         epochs: int | None = None,
         steps_per_epoch: int | None = None,
-        batch_size: int = 64,
+        batch_size: int | None = None,
         learning_rate: float = 0.003,
         validation_share: float = 0.0,
         patience: int = 5,
@@ -128,6 +172,14 @@ class Classifier(ClassifierMixin, Estimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.loss = loss
+        self.prevalence = prevalence
+        self.costs = costs
+        self.min_precision = min_precision
+        self.drop_columns = drop_columns
+        self.categorical_columns = categorical_columns
+        self.text_columns = text_columns
+        self.members = members
+        self.inner_folds = inner_folds
         self.over = over
         self.correction = correction
         self.module = module
@@ -146,6 +198,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.prior = prior
         self.augmentation = augmentation
         self.weight_penalty = weight_penalty
+        self.weight_decay = weight_decay
         self.feature_penalty = feature_penalty
         self.epochs = epochs
         self.steps_per_epoch = steps_per_epoch
@@ -159,51 +212,80 @@ class Classifier(ClassifierMixin, Estimator):
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, times: Any = None
+    ) -> Self:
         """Trains on examples and their labels.
+
+        Args:
+            X: A table or images.
+            y: [N] labels.
+            sample_weight: [N] how much each example counts beside the others.
+            groups: [N] such as customers. No inner fold is scored on a group that it learned.
+            times: [N] dates or numbers. Each inner fold is scored on rows later than it learned.
 
         Raises:
             InputError: If the data or a setting cannot be used.
             DivergenceError: If the loss turns NaN or runs away.
         """
         with self._fitting() as options:
-            # A module of the user's may count on the width of its input.
-            encoded = inputs.fit_encode(X, flag_empty=self.module is None)
-            notes.add(*encoded.notes)
-            encoder, values, seed = encoded.encoder, encoded.values, options["random_state"]
-            classes, labels = inputs.encode_labels(y, values.shape[0])
-            counts = np.bincount(labels)
-            settings = ClassifierSettings.resolve(options, counts, encoder.shape)
-            if encoder.table is None:
-                scaling = Scaling.of_images(values)
-            else:
-                scaling = Scaling.of_table(values, encoder.table.numeric)
-            module = settings.build(len(classes), self.module)
+            data = preparing.prepare(options, X, y, sample_weight, groups, times)
+            encoder, seed = data.examples.encoder, options["random_state"]
+            options["inner_folds"] = data.inner_folds
+            settings = ClassifierSettings.resolve(options, data.counts, data.examples)
+            module = settings.build(data.counts, encoder, self.module)
             run = dataclasses.asdict(settings)
             run |= {"loss": self.loss, "module": self.module, "random_state": seed}
-            with self._claim(run, values, labels) as folder:
-                self.network_, self.history_ = fitting.fit(
-                    settings,
-                    module,
-                    scaling,
-                    values,
-                    labels,
-                    seed=seed,
-                    own_loss=self.loss if callable(self.loss) else None,
-                    workdir=folder,
-                    progress=self.progress,
-                )
-            self._set_fitted(settings, encoder, classes, counts)
+            with self._claim(run, *data.identity) as folder:
+                own_loss = self.loss if callable(self.loss) else None
+                trainer = fitting.Trainer(settings, module, seed, own_loss, folder, self.progress)
+                found, self.history_ = fitted.fit(data, trainer, options)
+            self._set_fitted(settings, encoder, data.classes, data.counts, found)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """[N, classes] probabilities. By default they treat all classes as equally common."""
+        """[N, classes] probabilities, for classes as common as `prevalence` says."""
         return np.concatenate([special.softmax(x, axis=1) for x in self._logit_batches(X)])
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable label of each example."""
-        best = np.concatenate([logits.argmax(axis=1) for logits in self._logit_batches(X)])
+        """Each example's likeliest label, or the one that `costs` or `min_precision` calls for."""
+        best = np.concatenate([self._fitted.choose(logits) for logits in self._logit_batches(X)])
         return self.classes_[best]
+
+    def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
+        """Why each row of a table gets its prediction, with a column for each training column.
+
+        A value is how far the log-odds of the predicted class, or of `label`, would fall if that
+        cell held the training rows' median, their commonest category, or no text. The values need
+        not add up.
+
+        Raises:
+            InputError: If the model has no `feature_importances_`.
+        """
+        check_is_fitted(self)
+        model, usual, table = self.network_, self._fitted.usual, self.preprocessor_.table
+        if usual is None or table is None or not isinstance(model, Ensemble):
+            raise InputError(_NO_COLUMNS)
+        frame = cells.as_frame(X)
+        examples, parts = self.preprocessor_.encode(X if frame is None else frame), []
+        for start in range(0, len(examples), _EXPLAINED_ROWS):
+            part = examples[start : start + _EXPLAINED_ROWS]
+            labels = self.predict(part) if label is None else np.full(len(part), label)
+            chosen = pd.Index(self.classes_).get_indexer(labels)
+            if chosen[0] < 0:
+                raise InputError(f"{label!r} is none of the classes, {quoted(self.classes_)}.")
+            parts.append(columns.reasons(model, View.of(part, model.scaling), chosen, usual, table))
+        index = None if frame is None else frame.index
+        return pd.DataFrame(np.concatenate(parts), index, list(table.columns))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of what shuffling the columns in turn costs the held-out rows."""
+        check_is_fitted(self)
+        if self._fitted.importances is None:
+            raise AttributeError(_NO_COLUMNS)
+        harms = np.maximum(self._fitted.importances, 0)
+        return harms / (harms.sum() or 1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the examples whose label is predicted."""
@@ -215,7 +297,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _logit_batches(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)
-        return self.network_.logit_batches(self.preprocessor_.encode(X).values)
+        return self._fitted.logit_batches(self.preprocessor_.encode(X))
 
     def _set_fitted(
         self,
@@ -223,7 +305,10 @@ class Classifier(ClassifierMixin, Estimator):
         encoder: inputs.InputEncoder,
         classes: np.ndarray,
         counts: np.ndarray,
+        found: fitted.Fitted,
     ) -> None:
+        self._fitted, self.network_ = found, found.model
+        self.validation_scores_, self.member_scores_ = found.scores, found.member_scores
         self.preprocessor_, self.classes_, self.class_counts_ = encoder, classes, counts
         self.settings_ = dataclasses.asdict(settings)
         table = encoder.table
@@ -233,7 +318,11 @@ class Classifier(ClassifierMixin, Estimator):
             self.feature_names_in_ = np.array(table.columns, object)
 
     def _plain_params(self) -> dict[str, Any]:
-        return super()._plain_params() | ({"loss": OWN_LOSS} if callable(self.loss) else {})
+        plain = {"loss": OWN_LOSS} if callable(self.loss) else {}
+        for name in (*policy.OPTIONS, "members", *Kinds._fields):
+            if (value := getattr(self, name)) is not None:
+                plain[name] = RULES[name].check(name, value)
+        return super()._plain_params() | plain
 
     def _unused_options(self) -> dict[str, str]:
         return ClassifierSettings(**self.settings_).unused()
@@ -246,12 +335,8 @@ class Classifier(ClassifierMixin, Estimator):
             "classes": (self.classes_.astype(np.int64) if are_times else self.classes_).tolist(),
             "classes_dtype": self.classes_.dtype.str,
         }
-        return config, {
-            **storage.flatten(self.network_.variables, "variables"),
-            **storage.flatten(self.network_.scaling, "scaling"),
-            "offsets": np.asarray(self.network_.offsets),
-            "class_counts": self.class_counts_,
-        }
+        more, arrays = self._fitted.export()
+        return config | more, arrays | {"class_counts": self.class_counts_}
 
     def _restore(self, config: Mapping[str, Any], arrays: Arrays) -> None:
         settings = ClassifierSettings(**storage.with_tuples(config["settings"]))
@@ -262,16 +347,10 @@ class Classifier(ClassifierMixin, Estimator):
             )
         encoder = inputs.InputEncoder.from_json(config["inputs"])
         classes = np.array(config["classes"], config["classes_dtype"])
-        module = settings.build(len(classes), self.module)
-        like = jax.eval_shape(
-            functools.partial(fitting.initialise, module),
-            jax.random.key(0),
-            np.zeros((2, *encoder.shape), np.float32),
-        )
-        scaling = Scaling(*(arrays[f"scaling/{name}"] for name in Scaling._fields))
-        variables = storage.unflatten(arrays, "variables", like)
-        self.network_ = fitting.Network(module, variables, scaling, arrays["offsets"])
-        self._set_fitted(settings, encoder, classes, arrays["class_counts"])
+        counts = arrays["class_counts"]
+        module = settings.build(counts, encoder, self.module)
+        found = fitted.Fitted.restore(config, arrays, settings, module, encoder.shape)
+        self._set_fitted(settings, encoder, classes, counts, found)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

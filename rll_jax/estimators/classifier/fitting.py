@@ -1,28 +1,36 @@
-"""A classifier's run through the one loop, and the trained network that comes of it."""
+"""A classifier's run through the one loop, and the trained networks that come of it."""
 
 import dataclasses
 import functools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from scipy import special
 
 from rll_jax import training
 from rll_jax.errors import InputError
+from rll_jax.estimators.classifier.job import Job, View
 from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.evaluation import padding
+from rll_jax.models.classification import networks
 from rll_jax.models.classification import objective as classification
 from rll_jax.models.classification.objective import Batch, ModelState
+from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.scaling import Scaling
 from rll_jax.training import averaging, sampling, splits
 
 _PREDICTION_ROWS = 256
+_MOST_VALIDATION_ROWS = 10_000
+_MOST_KNOT_ROWS = 20_000
+
+History = list[dict[str, float]]
 
 
 class Network(NamedTuple):
@@ -33,113 +41,194 @@ class Network(NamedTuple):
     scaling: Scaling
     offsets: np.ndarray | float = 0.0
 
-    def logit_batches(self, inputs: Any) -> Iterator[np.ndarray]:
-        """Yields [B, C] float64 logits of encoded inputs. One program serves any number."""
-        variables, count = jax.device_put(self.variables), inputs.shape[0]
+    def logit_batches(self, examples: Encoded) -> Iterator[np.ndarray]:
+        """Yields [B, C] float64 logits. One program serves any number of examples."""
+        variables, count = jax.device_put(self.variables), len(examples)
         for rows in padding.padded_rows(count, _PREDICTION_ROWS):
-            logits = _apply(self.module, variables, self.scaling(inputs[rows]))
+            logits = _apply(self.module, variables, self.scaling(examples.values[rows]))
             yield np.asarray(logits, np.float64)[: count - rows[0]] + self.offsets
 
 
-def fit(
-    settings: ClassifierSettings,
-    module: nn.Module,
-    scaling: Scaling,
-    inputs: np.ndarray,
-    labels: np.ndarray,
-    *,
-    seed: int,
-    own_loss: classification.LossFunction | None = None,
-    workdir: str | os.PathLike[str] | None = None,
-    progress: bool | None = None,
-) -> tuple[Network, list[dict[str, float]]]:
-    """Trains a network.
+class Networks(NamedTuple):
+    """The member of an ensemble that is a module, with variables whose first axis is the fold."""
 
-    Args:
+    module: nn.Module
+    variables: dict[str, Any]
+
+    def scores(self, view: View, folds: Sequence[int]) -> np.ndarray:
+        """[N, C] the mean logits of some folds' networks."""
+        count, total = len(view.values), np.zeros(())
+        for k in folds:
+            variables = jax.device_put(jax.tree.map(lambda x, k=k: x[k], self.variables))
+            batches = padding.padded_rows(count, _PREDICTION_ROWS)
+            parts = [_apply(self.module, variables, view.values[rows]) for rows in batches]
+            total = total + np.concatenate(jax.device_get(parts), dtype=float)[:count]
+        return total / len(folds)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    """Trains a module, alone or once for each fold.
+
+    Attributes:
         settings: The settings.
         module: The network.
-        scaling: Applied to every batch.
-        inputs: [N, ...] encoded examples.
-        labels: [N] class indices, with every class present.
         seed: Seeds the parameters, the batches and the noise.
         own_loss: The user's function, if that is the loss.
         workdir: See `training.train`.
         progress: See `training.train`.
-
-    Returns:
-        The network and the history.
     """
-    kept, held = np.arange(len(labels)), None
-    if settings.validation_share:
-        kept, held = splits.by_class(labels, settings.validation_share, seed=seed)
-        if not len(held):
-            raise InputError("No class has five examples, so `validation_share` must be 0.")
-    counts = np.bincount(labels[kept])
-    init_key, train_key = jax.random.split(jax.random.key(seed))
-    collections = dict(initialise(module, init_key, scaling(inputs[:2])))
-    shape = jax.eval_shape(
-        functools.partial(_apply, module), collections, scaling(inputs[:2])
-    ).shape
-    if shape != (2, len(counts)):
-        raise InputError(f"For 2 examples the module gives {shape}, not (2, {len(counts)}) logits.")
 
-    def batches(epoch: int) -> Iterator[Batch]:
+    settings: ClassifierSettings
+    module: nn.Module
+    seed: int
+    own_loss: classification.LossFunction | None = None
+    workdir: str | os.PathLike[str] | None = None
+    progress: bool | None = None
+
+    def alone(
+        self, examples: Encoded, labels: np.ndarray, weights: np.ndarray, scaling: Scaling
+    ) -> tuple[Network, History]:
+        """Trains one network on [N] examples, whose class indices include every class."""
+        settings, inputs = self.settings, examples.values
+        kept, held = np.arange(len(labels)), np.arange(0)
+        if settings.validation_share:
+            kept, held = splits.by_class(labels, settings.validation_share, seed=self.seed)
+            if not len(held):
+                raise InputError("No class has five examples, so `validation_share` must be 0.")
+        counts = np.bincount(labels[kept], weights[kept])
+
+        def batches(epoch: int) -> Iterator[Batch]:
+            plan = self._plan(kept, labels, weights, self.seed, epoch)
+            return (Batch(scaling(inputs[rows]), labels[rows]) for rows in plan)
+
+        def validate(variables: Any) -> dict[str, float]:
+            logits = Network(self.module, variables, scaling).logit_batches(examples[held])
+            return _balanced_scores(np.concatenate([*logits]), labels[held])
+
+        sample = scaling(inputs[self._sample(len(labels))])
+        variables, history = self._run(sample, counts, batches, validate if len(held) else None)
+        network = Network(self.module, variables, scaling)
+        if settings.prior == "reflective" and settings.prior_correction:
+            log_p = (special.log_softmax(x, axis=1) for x in network.logit_batches(examples))
+            log_prior = special.logsumexp([special.logsumexp(x, axis=0) for x in log_p], axis=0)
+        else:
+            log_prior = np.log(counts)
+        offsets = -settings.prior_correction * special.log_softmax(log_prior)
+        return network._replace(offsets=offsets), history
+
+    def side_by_side(self, job: Job) -> tuple[Networks, History]:
+        """Trains a network for each fold, until their held-out predictions stop improving."""
+        inputs, labels, few = job.view.values, job.labels, job.with_few_held(_MOST_VALIDATION_ROWS)
+        classes = len(job.log_prior)
+        counts = [np.bincount(labels[x.kept], job.weights[x.kept], classes) for x in job.folds]
+
+        def batches(epoch: int) -> Iterator[Batch]:
+            seeds = enumerate(job.folds, self.seed * len(job.folds))
+            plans = [self._plan(x.kept, labels, job.weights, seed, epoch) for seed, x in seeds]
+            return (Batch(inputs[rows], labels[rows]) for rows in np.stack(plans, -1))
+
+        def validate(variables: Any) -> dict[str, float]:
+            scores = few.held_scores(Networks(self.module, variables))
+            blend, loss = few.blend([scores])
+            return _balanced_scores(blend(scores[None]), labels[few.held]) | {"loss": loss}
+
+        sample = inputs[self._sample(len(labels))]
+        variables, history = self._run(sample, np.where(counts, counts, 1), batches, validate)
+        return Networks(self.module, variables), history
+
+    def _sample(self, count: int) -> slice:
+        """The rows that the network's start may depend on."""
+        has_knots = isinstance(self.module, networks.EmbeddingMLP)
+        return slice(None, None, 1 + count // _MOST_KNOT_ROWS) if has_knots else slice(2)
+
+    def _plan(
+        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, seed: int, epoch: int
+    ) -> np.ndarray:
+        """[steps, batch size] one epoch's draws from some rows."""
+        if np.ptp(weights):
+            rows = sampling.by_weight(rows, weights, np.random.default_rng([seed, epoch, 1]))
         plan = sampling.epoch_indices(
-            labels[kept],
-            (settings.steps_per_epoch, settings.batch_size),
-            balanced=settings.balanced_sampling,
+            labels[rows],
+            (self.settings.steps_per_epoch, self.settings.batch_size),
+            balanced=self.settings.balanced_sampling,
             seed=seed,
             epoch=epoch,
-            least_per_batch=settings.least_per_batch,
+            least_per_batch=self.settings.least_per_batch,
         )
-        return (Batch(scaling(inputs[rows]), labels[rows]) for rows in kept[plan])
+        return rows[plan]
 
-    def network_of(state: training.TrainState) -> Network:
-        variables = {"params": averaging.averaged(state.opt_state), **state.model_state.collections}
-        return Network(module, jax.device_get(variables), scaling)
+    def _run(
+        self,
+        sample: np.ndarray,
+        counts: np.ndarray,
+        batches: Callable[[int], Iterator[Batch]],
+        validate: Callable[[Any], dict[str, float]] | None,
+    ) -> tuple[dict[str, Any], History]:
+        """Returns averaged variables. [K, C] counts, in place of [C], make K copies."""
+        settings, module, classes = self.settings, self.module, counts.shape[-1]
+        init_key, train_key = jax.random.split(jax.random.key(self.seed))
+        pair, copies = sample[[0, -1]], counts.shape[:-1]
+        shapes = jax.eval_shape(functools.partial(initialise, module, ()), init_key, pair)
+        shape = jax.eval_shape(functools.partial(_apply, module), shapes, pair).shape
+        if shape != (2, classes):
+            raise InputError(f"For 2 examples the module gives {shape}, not (2, {classes}) logits.")
+        collections = dict(initialise(module, copies, init_key, pair))
+        if isinstance(module, networks.EmbeddingMLP):
+            knots = module.knots(sample)
+            collections["knots"] = jax.tree.map(lambda x: np.tile(x, (*copies, 1, 1)), knots)
 
-    def validate(state: training.TrainState) -> dict[str, float]:
-        logits = np.concatenate([*network_of(state).logit_batches(inputs[held])])
-        return _balanced_scores(logits, labels[held])
+        def variables_of(state: training.TrainState) -> dict[str, Any]:
+            params = averaging.averaged(state.opt_state)
+            return jax.device_get({"params": params, **state.model_state.collections})
 
-    fields = dataclasses.fields(classification.ClassificationObjective)
-    options = {field.name: getattr(settings, field.name) for field in fields[1:]}
-    if own_loss is not None:
-        _check_loss(own_loss, settings.batch_size, len(counts))
-        # A partial is hashable, and new, so no step is reused from before the function changed.
-        options["loss"] = functools.partial(own_loss)
-    objective = classification.ClassificationObjective(module, **options)
-    optimizer = _optimizer(settings.learning_rate)
-    params = collections.pop("params")
-    result = training.train(
-        training.gradient_step(objective, optimizer),
-        training.TrainState.create(params, optimizer, ModelState(collections, np.float32(counts))),
-        batches,
-        epochs=settings.epochs,
-        key=train_key,
-        validate=None if held is None else validate,
-        patience=None if held is None else settings.patience,
-        workdir=workdir,
-        progress=progress,
-        description=settings.loss,
-        runaway_factor=100.0 if settings.stop_runaway else math.inf,
+        objective = self._objective(classes)
+        optimizer = _optimizer(settings.learning_rate, settings.weight_decay, len(copies))
+        params, model_state = collections.pop("params"), ModelState(collections, np.float32(counts))
+        result = training.train(
+            training.gradient_step(
+                classification.SideBySide(objective) if copies else objective, optimizer
+            ),
+            training.TrainState.create(params, optimizer, model_state),
+            batches,
+            epochs=settings.epochs,
+            key=train_key,
+            validate=validate and (lambda state: validate(variables_of(state))),
+            patience=settings.patience if validate else None,
+            workdir=self.workdir,
+            progress=self.progress,
+            description=settings.loss,
+            runaway_factor=100.0 if settings.stop_runaway else math.inf,
+        )
+        return variables_of(result.state), result.history
+
+    def _objective(self, classes: int) -> classification.ClassificationObjective:
+        fields = dataclasses.fields(classification.ClassificationObjective)
+        options = {field.name: getattr(self.settings, field.name) for field in fields[1:]}
+        if self.own_loss is not None:
+            _check_loss(self.own_loss, self.settings.batch_size, classes)
+            # A partial is hashable, and new, so no step is reused from before the function changed.
+            options["loss"] = functools.partial(self.own_loss)
+        return classification.ClassificationObjective(self.module, **options)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def initialise(
+    module: nn.Module, copies: tuple[int, ...], key: jax.Array, inputs: jax.Array
+) -> Any:
+    """A module's first variables. `copies` is (), or (K,) for so many side by side."""
+
+    def one(key: jax.Array) -> Any:
+        keys = {"params": key, "dropout": key}
+        return module.init(keys, inputs, **classification.mode(module, False))
+
+    if not copies:
+        return one(key)
+    # This kind of key takes seconds less to compile.
+    quick = jax.random.wrap_key_data(
+        jnp.tile(jax.random.key_data(key).ravel(), 2)[:4], impl="unsafe_rbg"
     )
-    network = network_of(result.state)
-    if settings.prior == "reflective" and settings.prior_correction:
-        log_p = (special.log_softmax(logits, axis=1) for logits in network.logit_batches(inputs))
-        log_prior = special.logsumexp([special.logsumexp(part, axis=0) for part in log_p], axis=0)
-    else:
-        log_prior = np.log(counts)
-    offsets = -settings.prior_correction * special.log_softmax(log_prior)
-    return network._replace(offsets=offsets), result.history
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def initialise(module: nn.Module, key: jax.Array, inputs: jax.Array) -> Any:
-    """A module's first variables."""
-    return module.init(
-        {"params": key, "dropout": key}, inputs, **classification.mode(module, False)
-    )
+    return jax.vmap(one)(jax.random.split(quick, copies))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -148,8 +237,10 @@ def _apply(module: nn.Module, variables: Any, inputs: jax.Array) -> Any:
 
 
 @functools.cache  # The same optimiser object lets a second fit reuse the compiled step.
-def _optimizer(learning_rate: float) -> optax.GradientTransformation:
-    return optax.chain(optax.adam(learning_rate), averaging.average_parameters())
+def _optimizer(rate: float, decay: float, copy_axes: int) -> optax.GradientTransformation:
+    kernels = functools.partial(jax.tree.map, lambda x: x.ndim > 1 + copy_axes)
+    adam = optax.adamw(rate, weight_decay=decay, mask=kernels) if decay else optax.adam(rate)
+    return optax.chain(adam, averaging.average_parameters())
 
 
 def _check_loss(loss: classification.LossFunction, size: int, classes: int) -> None:

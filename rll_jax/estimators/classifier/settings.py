@@ -10,23 +10,49 @@ import numpy as np
 
 from rll_jax.errors import InputError
 from rll_jax.estimators import options
+from rll_jax.estimators.classifier import job, policy
 from rll_jax.losses.cross_entropy import DEFAULT_ALPHA
 from rll_jax.models.classification import networks, objective
+from rll_jax.preprocessing.inputs import Encoded, InputEncoder
+
+MEMBERS = ("networks", "boosting", "forest", "linear", "terms")
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    return (value,) if isinstance(value, str) or not np.iterable(value) else tuple(value)
+
 
 RULES = {
+    **policy.RULES,
+    **dict.fromkeys(
+        ("drop_columns", "categorical_columns", "text_columns"),
+        options.Rule(
+            "a list of columns",
+            lambda x: all(isinstance(y, str | int) for y in _listed(x)),
+            _listed,
+        ),
+    ),
+    "members": options.Rule(
+        f"a list of some of {', '.join(MEMBERS)}",
+        lambda x: bool(_listed(x)) and all(kind in MEMBERS for kind in _listed(x)),
+        lambda x: tuple(kind for kind in MEMBERS if kind in _listed(x)),
+    ),
+    "inner_folds": options.number(
+        "0, or a whole number from 2", lambda x: options.whole(0).holds(x) and x != 1
+    ),
     "loss": options.Rule(
         f"one of {', '.join(objective.LOSSES)}, or a function",
         lambda loss: callable(loss) or loss in objective.LOSSES,
     ),
     "over": options.one_of(("inputs", "targets")),
-    "network": options.one_of(("cnn", "mlp", "module")),
+    "network": options.one_of(("cnn", "embedding_mlp", "mlp", "module")),
     "form": options.one_of(("strong", "weak")),
     "prior": options.one_of(("counts", "reflective")),
     "dropout": options.SHARE,
     **dict.fromkeys(("hidden", "channels"), options.ANY_WIDTHS),
     **dict.fromkeys(("balanced_sampling", "stop_runaway"), options.SWITCH),
     **dict.fromkeys(("floor", "prior_correction", "augmentation"), options.NOT_NEGATIVE),
-    "least_per_batch": options.NOT_NEGATIVE,
+    **dict.fromkeys(("least_per_batch", "weight_decay"), options.NOT_NEGATIVE),
     **dict.fromkeys(("correction", "weight_penalty", "feature_penalty"), options.NOT_NEGATIVE),
 }
 
@@ -34,6 +60,17 @@ RULES = {
 OWN_LOSS = "function"
 
 _LEAST_STEPS_PER_EPOCH = 50
+_MOST_CROSS_FITTED_CLASSES = 200
+_MOST_EMBEDDED_WIDTH = 512
+# The options that only a lone network's recipe has, with the values that leave them unused.
+_LONE_OPTIONS = {
+    "module": None,
+    "balanced_sampling": None,
+    "prior_correction": None,
+    "prior": "counts",
+    "feature_penalty": None,
+    "validation_share": 0.0,
+}
 # The options of the paper's form, with the values that leave them unused.
 _PAPER_OPTIONS = {
     "alpha": None,
@@ -75,15 +112,18 @@ class ClassifierSettings:
     over: Any = "inputs"
     correction: float = 1.0
     least_per_batch: float = 0.0
+    inner_folds: int = 0
+    members: tuple[str, ...] = ("networks",)
+    weight_decay: float = 0.0
 
     @classmethod
-    def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, shape: tuple[int, ...]) -> Self:
+    def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, examples: Encoded) -> Self:
         """Fills in what `given` leaves as None.
 
         Args:
-            given: The estimator's checked options.
+            given: The estimator's checked options, with `inner_folds` settled.
             counts: [C] training examples per class.
-            shape: One encoded example's shape.
+            examples: The training examples.
 
         Raises:
             InputError: If a setting does not suit the data.
@@ -94,13 +134,20 @@ class ClassifierSettings:
             chosen[name] = value if chosen[name] is None else chosen[name]
             return chosen[name]
 
-        images, own = len(shape) == 3, given["module"] is not None
-        network = default("network", "module" if own else "cnn" if images else "mlp")
+        images, own = examples.encoder.table is None, given["module"] is not None
+        crossed, size = bool(chosen["inner_folds"]), int(counts.sum())
+        for_tables = "embedding_mlp" if crossed else "mlp"
+        network = default("network", "module" if own else "cnn" if images else for_tables)
         if (network == "module") != own:
-            raise InputError("Give either `module`, or network 'cnn' or 'mlp'.")
+            raise InputError("Give either `module`, or a built-in `network`.")
+        if images and network == "embedding_mlp":
+            raise InputError("That `network` needs a table, and this data is images.")
+        chosen["members"] = _members(chosen, counts, examples)
         if own and chosen["dtype"] != "float32":
             raise InputError("`dtype` is for the built-in networks. Set it in your own module.")
-        default("hidden", (128,) if network == "cnn" else (128, 128))
+        is_small = network == "embedding_mlp" and size < 100_000
+        default("hidden", (128,) if network == "cnn" else (64, 64) if is_small else (128, 128))
+        default("batch_size", 64 if images or not crossed else 128 if size < 10_000 else 256)
         default("dropout", 0.1 if images else 0.0)
         augmented = default("augmentation", float(images))
         if not images and (network == "cnn" or augmented):
@@ -126,6 +173,7 @@ class ClassifierSettings:
         balanced = default("balanced_sampling", not unaided)
         # Even then the classes with more distinct examples are favoured, until all have many.
         most = 0.5 if images and (balanced or topped_up) else 0.25 if balanced else 0.0
+        most *= not crossed  # The held-out rows measure what this guesses.
         default("prior_correction", round(float(most * (100 / (100 + counts.min()))), 3))
 
         # As many examples as would give the loss the same variance with no imbalance.
@@ -138,7 +186,12 @@ class ClassifierSettings:
         if chosen["feature_penalty"] and network != "mlp":
             raise InputError("`feature_penalty` needs the MLP.")
 
-        one_pass = math.ceil(counts.sum() / chosen["batch_size"])
+        one_pass = math.ceil(size / chosen["batch_size"])
+        # A weight that no row needs fades over some tens of passes.
+        default("weight_decay", round(min(0.3, 8 / one_pass), 3) * (network == "embedding_mlp"))
+        if crossed and not images:
+            default("steps_per_epoch", int(np.clip(0.8 * one_pass, 25, 400)))
+            default("epochs", 60)
         steps = default("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
         default("epochs", math.ceil(max(1500, 3 * one_pass) / steps))
         return cls(**chosen)
@@ -157,17 +210,79 @@ class ClassifierSettings:
             found["least_per_batch"] = "the batches are balanced"
         if not self.prior_correction:
             found["prior"] = "`prior_correction` is 0"
-        if not self.validation_share:
+        if not self.validation_share and not self.inner_folds:
             found["patience"] = "`validation_share` is 0"
+        if self.inner_folds:
+            given = (name for name in ("validation_share", "prior_correction") if vars(self)[name])
+            found |= dict.fromkeys(given, "`inner_folds` does its job")
+        if "networks" not in self.members:
+            found |= dict.fromkeys(("loss", "module"), "no network is among the `members`")
         return found
 
-    def build(self, num_classes: int, module: nn.Module | None) -> nn.Module:
-        """The network."""
+    def build(
+        self, counts: np.ndarray, encoder: InputEncoder, module: nn.Module | None
+    ) -> nn.Module:
+        """The network, for training examples with these [C] class counts."""
         if module is not None:
             return module
         if self.network == "cnn":
-            return networks.CNN(num_classes, self.channels, self.hidden, self.dropout, self.dtype)
-        return networks.MLP(num_classes, self.hidden, self.dropout, self.dtype)
+            return networks.CNN(len(counts), self.channels, self.hidden, self.dropout, self.dtype)
+        mlp = networks.MLP(len(counts), self.hidden, self.dropout, self.dtype)
+        if self.network == "mlp" or encoder.table is None:
+            return mlp
+        # Saved models depend on these sizes.
+        numbers = tuple(np.flatnonzero(encoder.table.numeric).tolist())
+        pieces = min(
+            4 if counts.sum() < 10_000 else 16, _MOST_EMBEDDED_WIDTH // (len(numbers) or 1)
+        )
+        return networks.EmbeddingMLP(mlp, numbers if pieces > 1 else (), pieces)
+
+
+def needs_folds(given: Mapping[str, Any], *, are_related: bool) -> bool:
+    """Whether something is asked for that only held-out predictions can give."""
+    decides = given["prevalence"] != "equal" or given["costs"] or given["min_precision"]
+    mixes = given["members"] not in (None, ("networks",)) or given["text_columns"]
+    if (decides or mixes) and given["inner_folds"] == 0:
+        raise InputError(
+            "`prevalence`, `costs`, `min_precision`, `members` and `text_columns` rest on held-out "
+            "predictions, so `inner_folds` cannot be 0."
+        )
+    if given["inner_folds"] is not None:
+        return given["inner_folds"] > 0
+    return bool(decides or mixes or are_related)
+
+
+def prefers_folds(given: Mapping[str, Any]) -> bool:
+    """Whether a table gets inner folds by default: not if the options are a lone network's."""
+    is_lone = any(given[name] != unset for name, unset in _LONE_OPTIONS.items())
+    return given["inner_folds"] is None and given["network"] != "mlp" and not is_lone
+
+
+def suits_folds(examples: Encoded, num_classes: int) -> bool:
+    """Whether this is a table whose held-out predictions are cheap, or which has terms."""
+    is_cheap = num_classes <= _MOST_CROSS_FITTED_CLASSES
+    return examples.encoder.table is not None and (is_cheap or examples.terms is not None)
+
+
+def _members(chosen: Mapping[str, Any], counts: np.ndarray, examples: Encoded) -> tuple[str, ...]:
+    """Those that were asked for, or else all that suit the data and are worth their time."""
+    if not chosen["inner_folds"]:
+        return ("networks",)
+    is_wide = job.is_wide(examples.values)
+    is_dense = not is_wide and examples.values.shape[1] > 0
+    is_table = is_dense and examples.values.ndim == 2
+    possible = dict.fromkeys(MEMBERS, is_table) | {"networks": is_dense}
+    possible["terms"] = is_wide or examples.terms is not None
+    if chosen["members"] is not None:
+        if unfit := [kind for kind in chosen["members"] if not possible[kind]]:
+            raise InputError(f"`members` has {unfit[0]!r}, which this data gives no features.")
+        return chosen["members"]
+    mixed = chosen["network"] == "embedding_mlp"
+    # Boosting grows a tree for each class, and a forest's leaves hold every class.
+    worthwhile = {"boosting": mixed and len(counts) <= 12, "linear": mixed}
+    # With many examples of every class, the networks and boosting leave a forest nothing to add.
+    worthwhile["forest"] = mixed and len(counts) <= 50 and counts.min() < 2_500
+    return tuple(kind for kind in MEMBERS if possible[kind] and worthwhile.get(kind, True))
 
 
 def _default_axis(given: Mapping[str, Any], num_classes: int) -> str:

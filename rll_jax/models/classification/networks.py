@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rll_jax.models.classification.convolution import ConvPool
 
@@ -60,3 +61,41 @@ class MLP(nn.Module):
             x = nn.relu(nn.Dense(features, dtype=self.dtype)(x))
             x = nn.Dropout(self.dropout, deterministic=not train)(x)
         return nn.Dense(self.num_classes, dtype=self.dtype)(x).astype(jnp.float32)
+
+
+class EmbeddingMLP(nn.Module):
+    """An MLP that also sees each number as a few ramps, and so can act on a sharp limit.
+
+    These are the piecewise linear embeddings of *On Embeddings for Numerical Features in Tabular
+    Deep Learning* (Gorishniy, Rubachev and Babenko). Set the "knots" with `knots` before training.
+
+    Attributes:
+        mlp: The layers.
+        embedded: The features that are numbers.
+        pieces: The ramps of each.
+    """
+
+    mlp: MLP
+    embedded: tuple[int, ...]
+    pieces: int
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array, *, train: bool = False) -> jax.Array:
+        """Takes [B, F] inputs."""
+        knots = self.variable("knots", "at", jnp.zeros, (self.pieces + 1, len(self.embedded))).value
+        widths = jnp.diff(knots, axis=0)
+        slopes = jnp.where(widths > 1e-6, 1 / widths, 0)
+        numbers = inputs[:, None, np.array(self.embedded, int)]
+        ramps = jnp.clip((numbers - knots[:-1]) * slopes, 0, 1) - 0.5
+        return self.mlp(jnp.hstack([inputs, ramps.reshape(len(inputs), -1)]), train=train)
+
+    @nn.nowrap
+    def knots(self, sample: np.ndarray) -> dict[str, np.ndarray]:
+        """Quantiles of [N, F] inputs. A value that fills most rows leaves half to the others."""
+        levels = np.linspace(0, 1, self.pieces + 1)
+        found = np.zeros((len(levels), len(self.embedded)), np.float32)
+        for place, feature in enumerate(self.embedded):
+            values, counts = np.unique(sample[:, feature], return_counts=True)
+            ranks = np.cumsum(counts / counts.sum() + 1 / len(counts))
+            found[:, place] = np.interp(ranks[0] + levels * np.ptp(ranks), ranks, values)
+        return {"at": found}

@@ -1,6 +1,7 @@
 """The training objective of any Linen module that maps inputs to class logits."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -131,6 +132,25 @@ class ClassificationObjective:
             case "ldam":
                 return losses.ldam_loss(logits, labels, counts, max_margin=_LDAM_MARGIN)
         raise ValueError(f"loss must be one of {LOSSES}, not {self.loss!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SideBySide:
+    """Trains K copies of a module at once, each on its own part of a [B, K, ...] batch.
+
+    The parameters and the model state have K as their first axis.
+    """
+
+    objective: ClassificationObjective
+
+    def __call__(
+        self, params: Any, model_state: Any, batch: Batch, key: jax.Array, *, step: Any, train: bool
+    ) -> tuple[jax.Array, tuple[dict[str, jax.Array], ModelState]]:
+        """Returns the copies' mean loss and metrics."""
+        each = jax.vmap(functools.partial(self.objective, step=step, train=train), (0, 0, 1, 0))
+        keys = jax.random.split(key, batch.labels.shape[1])
+        loss, (metrics, model_state) = each(params, model_state, batch, keys)
+        return loss.mean(), (jax.tree.map(jnp.mean, metrics), model_state)
 
 
 def mode(module: nn.Module, train: bool) -> dict[str, Any]:

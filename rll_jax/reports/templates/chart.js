@@ -1,14 +1,4 @@
 // Draws charts along time in SVG, at the width that they are shown, so that text keeps its size.
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) =>
-  fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
 const [LEFT, RIGHT, TOP, LETTER_WIDTH] = [50, 24, 10, 7];
 
 /** Returns the least of 1, 2, 5, 10, 20 and so on that is at least `value`. */

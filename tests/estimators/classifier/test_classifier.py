@@ -21,7 +21,7 @@ from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.models.classification.objective import LOSSES
 from rll_jax.preprocessing import inputs
 
-QUICK = {"hidden": (16,), "epochs": 3, "learning_rate": 0.02}
+QUICK = {"network": "mlp", "hidden": (16,), "epochs": 3, "learning_rate": 0.02}
 
 
 def blobs(counts, seed=0, spread=3.0):
@@ -78,7 +78,8 @@ def test_the_reflective_options_reach_the_loss():
 def test_the_default_reflects_over_targets_and_the_papers_options_keep_its_form(
     given, counts, expected
 ):
-    found = ClassifierSettings.resolve(Classifier(**given).get_params(), np.array(counts), (3,))
+    options = Classifier(**given, inner_folds=0).get_params()
+    found = ClassifierSettings.resolve(options, np.array(counts), inputs.fit_encode(X))
     names = ("over", "alpha", "balanced_sampling", "least_per_batch", "prior_correction")
     assert tuple(getattr(found, name) for name in names) == expected
 

@@ -1,0 +1,98 @@
+"""From the arguments of `Classifier.fit` to encoded examples in inner folds."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.estimators.classifier import job, settings
+from rll_jax.io import cells
+from rll_jax.preprocessing import inputs, leaks
+from rll_jax.preprocessing.features import Kinds
+from rll_jax.preprocessing.row_facts import RowFacts
+from rll_jax.training import folds
+
+_INNER_FOLDS = 5
+# Further folds are not trained once the held-out rows have so many of every class.
+_ENOUGH_HELD = 2_500
+
+
+class TrainingData(NamedTuple):
+    """The N examples that have any weight.
+
+    Attributes:
+        examples: Their inputs.
+        classes: [C] sorted.
+        labels: [N] class indices.
+        facts: Their weights, groups and times.
+        inner_folds: The option, settled.
+        folds: Those that could be made.
+    """
+
+    examples: inputs.Encoded
+    classes: np.ndarray
+    labels: np.ndarray
+    facts: RowFacts
+    inner_folds: int
+    folds: list[folds.Fold]
+
+    @property
+    def counts(self) -> np.ndarray:
+        """[C] examples of each class."""
+        return np.bincount(self.labels)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """[N] with a mean of 1."""
+        given = self.facts.sample_weight
+        return np.ones(len(self.labels)) if given is None else given / given.mean()
+
+    @property
+    def identity(self) -> list[Any]:
+        """What must be the same for a run to resume."""
+        return [*self.examples.arrays, self.labels, *(x for x in self.facts if x is not None)]
+
+
+def encode(options: Mapping[str, Any], X: Any, *, are_related: bool) -> inputs.Encoded:
+    """Fits an encoder that suits the checked options, and encodes the training examples."""
+    is_crossed = settings.needs_folds(options, are_related=are_related)
+    takes_terms = options["members"] is None or "terms" in options["members"]
+    return inputs.fit_encode(
+        X,
+        flag_empty=options["module"] is None,  # It may count on the width of its input.
+        kinds=Kinds(*(options[name] or () for name in Kinds._fields)),
+        with_terms=takes_terms and (is_crossed or settings.prefers_folds(options)),
+    )
+
+
+def prepare(
+    options: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, groups: Any, times: Any
+) -> TrainingData:
+    """Checks and encodes everything, and settles whether there are inner folds."""
+    are_related, frame = groups is not None or times is not None, cells.as_frame(X)
+    examples = encode(options, X if frame is None else frame, are_related=are_related)
+    notes.add(*examples.notes)
+    facts = RowFacts.of(len(examples), sample_weight, groups, times)
+    if facts.sample_weight is not None and not facts.sample_weight.all():
+        rows = np.flatnonzero(facts.sample_weight)
+        y = inputs.complete_labels(y, len(examples))[rows]
+        examples, facts, frame = examples[rows], facts.take(rows), None
+    classes, labels = inputs.encode_labels(y, len(examples))
+
+    is_needed = settings.needs_folds(options, are_related=are_related)
+    is_preferred = settings.prefers_folds(options) and settings.suits_folds(examples, len(classes))
+    count, made = options["inner_folds"] or _INNER_FOLDS, []
+    if is_needed or is_preferred:
+        made = job.inner_folds(labels, count, options["random_state"], facts.groups, facts.times)
+        if not made and (is_needed or examples.terms is not None):
+            raise folds.impossible(facts.groups, facts.times)
+        if times is None:
+            made = made[: max(2, math.ceil(count * _ENOUGH_HELD / np.bincount(labels).min()))]
+    if not made and not examples.values.shape[1]:
+        raise InputError("A lone network cannot read text or large categories: give `inner_folds`.")
+    if made and frame is not None and examples.encoder.table and not are_related:
+        leaks.warn(frame, labels, examples.encoder.table)
+    return TrainingData(examples, classes, labels, facts, count if made else 0, made)

@@ -1,0 +1,79 @@
+"""Notices the columns that show that a random split of the rows would flatter a model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rll_jax import notes
+from rll_jax.errors import quoted
+from rll_jax.preprocessing import columns
+from rll_jax.preprocessing.features import FeatureEncoder
+
+_MOST_ROWS = 50_000
+_LEAST_PAIRS = 20
+# Cohen's kappa of pairs' labels, beyond which they are not independent.
+_RELATED = 0.3
+
+
+def warn(frame: pd.DataFrame, labels: Any, table: FeatureEncoder) -> None:
+    """Warns of an identifier that several rows share, and of dates along which rows are alike."""
+    frame, codes = frame[:_MOST_ROWS], pd.factorize(labels[:_MOST_ROWS])[0]
+    frame = frame.set_axis(table.columns, axis="columns")
+    dates = [x for x in table.used if isinstance(x, columns.Amounts) and x.kind in columns.DATES]
+    with notes.collect(pass_on=False), notes.showing():
+        ordered = [x.name for x in dates if _follow_time(x.read(frame[x.name]), codes)]
+    others = frame.drop(columns=[x.name for x in dates])
+    repeated = [name for name, cells in others.items() if _is_repeated_identifier(cells, codes)]
+    repeated.sort(key=lambda name: not columns.IDENTIFIER_NAME.search(name))
+    if repeated:
+        notes.warn(
+            f"Several rows share each value of {quoted(repeated, 3)}. If they are one customer, "
+            "patient or the like, a random split scores the model on those that it has learned, "
+            "which flatters it. Name the column that tells them apart as `groups`."
+        )
+    if ordered:
+        notes.warn(
+            f"The rows follow time, by {quoted(ordered, 3)}. A random split lets the model learn "
+            "from the future, which flatters it. Name that column as `times`."
+        )
+
+
+def _follow_time(seconds: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether dates are in order, or else neighbours in time share their labels."""
+    steps = np.diff(seconds[~np.isnan(seconds)])
+    if len(steps) < _LEAST_PAIRS:
+        return False
+    if min((steps < 0).sum(), (steps > 0).sum()) <= 0.05 * np.count_nonzero(steps):
+        return True
+    first, second = _neighbours(seconds)
+    return _kappa(labels, first, second) > _RELATED
+
+
+def _is_repeated_identifier(cells: pd.Series, labels: np.ndarray) -> bool:
+    """Whether it is named like one, or its equal values share labels and its near ones do not."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.cat.codes
+    values = cells.to_numpy() if cells.dtype.kind in "biuf" else cells.astype(str)
+    codes, distinct = pd.factorize(values, sort=True)
+    first, second = _neighbours(codes)
+    is_same = (codes[first] == codes[second]) & (codes[first] >= 0)
+    if len(distinct) < _LEAST_PAIRS or is_same.sum() < max(_LEAST_PAIRS, len(cells) / 5):
+        return False
+    if columns.IDENTIFIER_NAME.search(str(cells.name)):
+        return True
+    within, between = (_kappa(labels, first[x], second[x]) for x in (is_same, ~is_same))
+    return within > max(between, 0) + 2 * _RELATED
+
+
+def _neighbours(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows that are next to each other in value. The file's order breaks no tie."""
+    order = np.lexsort((np.random.default_rng(0).random(len(values)), values))
+    return order[:-1], order[1:]
+
+
+def _kappa(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    classes = labels.max() + 1
+    shares = [np.bincount(labels[rows], minlength=classes) / len(rows) for rows in (first, second)]
+    chance = shares[0] @ shares[1]
+    return ((labels[first] == labels[second]).mean() - chance) / (1 - chance) if chance < 1 else 0

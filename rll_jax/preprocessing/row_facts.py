@@ -1,0 +1,100 @@
+"""What is known of rows beside their features: their weights, their groups and their times."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from rll_jax import notes
+from rll_jax.errors import InputError, quoted
+from rll_jax.io import cells as cell_types
+from rll_jax.preprocessing import columns
+
+
+class RowFacts(NamedTuple):
+    """Checked [N] arrays, or None. The fields are the arguments of `Classifier.fit`.
+
+    Attributes:
+        sample_weight: None is negative.
+        groups: Codes from 0.
+        times: Numbers in the order of time.
+    """
+
+    sample_weight: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, count: int, sample_weight: Any = None, groups: Any = None, times: Any = None
+    ) -> Self:
+        """Reads columns of any type.
+
+        Raises:
+            InputError: One is not `count` long, or holds something else.
+        """
+        given = zip(
+            cls._fields, (sample_weight, groups, times), (_weights, _codes, _times), strict=True
+        )
+        return cls(
+            *(None if x is None else read(_column(x, name, count)) for name, x, read in given)
+        )
+
+    @property
+    def are_related(self) -> bool:
+        """Whether a random split of the rows would be unfair."""
+        return self.groups is not None or self.times is not None
+
+    def take(self, rows: np.ndarray) -> "RowFacts":
+        """Those of some rows."""
+        return RowFacts(*(None if x is None else x[rows] for x in self))
+
+
+def _column(values: Any, name: str, count: int) -> pd.Series:
+    if not isinstance(values, pd.Series):
+        values = np.asarray(values)
+        if values.ndim != 1:
+            raise InputError(f"{name} must have one value for each row, not shape {values.shape}.")
+        values = pd.Series(values)
+    if len(values) != count:
+        raise InputError(f"X has {count:,} rows but {name} has {len(values):,}.")
+    return values if values.name is not None else values.rename(name)
+
+
+def _weights(cells: pd.Series) -> np.ndarray:
+    weights = columns.read_numbers(cells).values
+    _refuse(cells, ~(np.isfinite(weights) & (weights >= 0)), "a weight: a number from 0 up")
+    if not weights.any():
+        raise InputError(f"Every weight in {cells.name!r} is zero, so there is nothing to learn.")
+    return weights
+
+
+def _codes(cells: pd.Series) -> np.ndarray:
+    text = cell_types.trimmed_text(cells)
+    codes, empty = pd.factorize(text)[0], (text == "").to_numpy(bool)
+    if empty.any():
+        notes.add(f"{empty.sum():,} rows have no {cells.name!r}, so each is a group of its own.")
+    return pd.factorize(np.where(empty, -1 - np.arange(len(codes)), codes))[0]
+
+
+def _times(cells: pd.Series) -> np.ndarray:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.astype(cells.dtype.categories.dtype)
+    with notes.collect(pass_on=False) as found, notes.showing():
+        amounts = columns.read_amounts(cells, columns.read_numbers(cells))
+    if amounts is None:
+        why = "".join(f" {note}" for note in found if isinstance(note, notes.Doubt))
+        raise InputError(
+            f"{cells.name!r} must hold dates or numbers, not {quoted(cells[:3])}.{why}"
+        )
+    _refuse(cells, np.isnan(amounts[1]), "a date or a number, so the row has no place in time")
+    return amounts[1]
+
+
+def _refuse(cells: pd.Series, wrong: np.ndarray, wanted: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{cell_types.place(cells, row)}, column {cells.name!r}: {quoted([cells.iloc[row]])} "
+            f"is not {wanted} (such cells: {wrong.sum():,}). Correct it, or leave the row out."
+        )

@@ -1,0 +1,94 @@
+"""Which rows a classifier is scored on, so that no group and no future is learned beforehand."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rll_jax import notes
+from rll_jax.errors import InputError
+from rll_jax.io import cells, names
+from rll_jax.io.examples import Examples
+from rll_jax.preprocessing.row_facts import RowFacts
+from rll_jax.training import folds, splits
+
+
+def facts_of(examples: Examples) -> RowFacts:
+    """Reads the columns of weights, groups and times."""
+    roles = examples.roles
+    wanted = (roles.weight_column, roles.group_column, roles.time_column)
+    return RowFacts.of(len(examples.ids), *(column_of(examples, name) for name in wanted))
+
+
+def column_of(examples: Examples, name: str | None) -> pd.Series | None:
+    """The column of that name, if there is one."""
+    found = name and names.find(name, list(getattr(examples.inputs, "columns", ())))
+    return examples.inputs[found] if found else None
+
+
+def test_rows(examples: Examples, facts: RowFacts, share: float, seed: int) -> folds.Fold:
+    """Holds out a share of the rows."""
+    assert examples.labels is not None
+    if facts.are_related:
+        made = folds.hold_out(
+            examples.labels, share, seed=seed, groups=facts.groups, times=facts.times
+        )
+        if not made:
+            raise folds.impossible(facts.groups, facts.times)
+        fold, which = made[0], describe(examples)
+    else:
+        fold = folds.Fold(*splits.by_class(examples.labels, share, seed=seed))
+        which = "from each class that has at least five"
+        if not len(fold.held):
+            raise InputError(
+                "No class has five examples, so none can be held out. Give `test_data`."
+            )
+    notes.add(
+        f"{len(fold.held):,} of {len(examples.labels):,} examples were held out for testing, "
+        f"{which}; `test_data` names a test set instead."
+    )
+    if unused := len(examples.labels) - len(fold.kept) - len(fold.held):
+        notes.add(f"{unused:,} rows are in neither part, so that no group is in both.")
+    return fold
+
+
+def cross_validation(
+    examples: Examples, facts: RowFacts, count: int, seed: int
+) -> list[folds.Fold]:
+    """Makes so many folds, or as many as the data allows."""
+    assert examples.labels is not None
+    made = folds.split(examples.labels, count, seed=seed, groups=facts.groups, times=facts.times)
+    if len(made) < 2:
+        raise folds.impossible(facts.groups, facts.times)
+    if len(made) < count:
+        notes.add(f"Only {len(made)} of the {count} `folds` have rows to score and to learn from.")
+    return made
+
+
+def describe(examples: Examples) -> str:
+    """How rows are held out, as a phrase."""
+    group, time = examples.roles.group_column, examples.roles.time_column
+    parts = [f"in whole groups by {group!r}"] * bool(group)
+    parts += [f"later by {time!r} than any that the model learned"] * bool(time)
+    return " and ".join(parts) or "at random"
+
+
+def check_test_set(train: Examples, test: Examples) -> None:
+    """Warns if a test set of the user's shares groups with the training rows, or precedes some."""
+    group, time = train.roles.group_column, train.roles.time_column
+    if (theirs := column_of(test, group)) is not None:
+        known = set(cells.trimmed_text(column_of(train, group))) - {""}
+        if shared := cells.trimmed_text(theirs).isin(known).sum():
+            notes.doubt(
+                f"{shared:,} test rows have a {group!r} that training has too, which flatters the "
+                "scores."
+            )
+    if (theirs := column_of(test, time)) is not None:
+        pair: Any = column_of(train, time), theirs
+        ours, later = (RowFacts.of(len(x), times=x).times for x in pair)
+        assert ours is not None and later is not None
+        if early := np.sum(later < ours.max()):
+            notes.doubt(
+                f"{early:,} test rows are earlier by {time!r} than the last training row, which "
+                "flatters the scores."
+            )
