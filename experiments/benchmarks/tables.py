@@ -112,13 +112,13 @@ def _measure(row: str, seed: int, train: Labelled, test: Labelled) -> dict[str, 
 
 
 def _earnings(frame: pd.DataFrame) -> str:
-    """Each member's mean weight, and its inner folds' log loss over that of the best blend."""
-    found = []
-    for members in frame["members"]:
-        least = min(min(x["log_loss"], x["log_loss_without"]) for x in members.values())
-        for kind, x in members.items():
-            found.append([kind, x["weight"], x["log_loss"] / least, x["log_loss_without"] / least])
-    means = pd.DataFrame(found).groupby(0, sort=False).mean()
+    """Medians of each member's weight, and of held-out log losses over that of the whole blend."""
+    found = [
+        [kind, x["weight"], *(x[k] / x["log_loss_with"] for k in ("log_loss", "log_loss_without"))]
+        for members in frame["members"]
+        for kind, x in members.items()
+    ]
+    means = pd.DataFrame(found).groupby(0, sort=False).median()
     body = [[f"`{kind}`", *(f"{x:.3f}" for x in row)] for kind, row in means.iterrows()]
     return cells.markdown(["Member", "Weight", "Log loss alone", "Without it"], body)
 

@@ -118,8 +118,8 @@ class Classifier(ClassifierMixin, Estimator):
         class_counts_: Training examples per class.
         validation_scores_: The scores of the held-out predictions, named as in metrics.json; empty
             for a lone network. The blend and any threshold were chosen on them too.
-        member_scores_: For each kind of member, its "weight", its "log_loss" alone, and the
-            "log_loss_without" it, on the same rows at the training prevalence.
+        member_scores_: For each kind of member, its "weight", its "log_loss" alone, and the blend's
+            "log_loss_without" and "log_loss_with" it, on the same rows at the training prevalence.
         settings_: The training settings, with the defaults filled in.
         history_: The loss and metrics of each epoch.
         notes_: What was filled in or left out of a table.

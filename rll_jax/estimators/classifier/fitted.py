@@ -136,9 +136,9 @@ def _scores(
 def _member_scores(
     model: Ensemble, task: job.Job, scores: np.ndarray
 ) -> dict[str, dict[str, float]]:
-    found = {}
+    found, (_, whole) = {}, task.blend(list(scores))
     for k, (kind, weight) in enumerate(zip(model.members, model.blend.weights, strict=True)):
         others = [*scores[:k], *scores[k + 1 :]] or [np.zeros_like(scores[k])]
         losses = {"log_loss": task.blend([scores[k]])[1], "log_loss_without": task.blend(others)[1]}
-        found[kind] = {"weight": float(weight), **losses}
+        found[kind] = {"weight": float(weight), **losses, "log_loss_with": whole}
     return found
