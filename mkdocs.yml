@@ -34,6 +34,7 @@ nav:
   - Using it:
       - api.md
       - examples.md
+      - classifier.md
       - binaries.md
       - inputs.md
       - texts.md
