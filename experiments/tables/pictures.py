@@ -50,7 +50,7 @@ def accuracy_against_imbalance(
 ) -> None:
     """Draws each method's mean and deviation over the seeds, by the number of rare digits."""
     figure = Figure((7, 3.8), layout="constrained")
-    axes = figure.add_subplot(xlabel="Digits with only 5 training images (the rest have 5,000)")
+    axes = figure.add_subplot(xlabel="Digits with only a few training images")
     for colour, (label, by_level) in zip((*COLOURS[:3], MUTED), lines.items(), strict=False):
         scores, rare = np.array([*by_level.values()]), np.array([*by_level]) - 1
         mean, deviation = scores.mean(1), scores.std(1, ddof=scores.shape[1] > 1)

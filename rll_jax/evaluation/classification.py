@@ -178,16 +178,16 @@ class ProbabilityScorer:
     """Gives ROC AUC, average precision and log loss, under any weighting of the examples.
 
     The first two rank the examples for each class against the rest, and average over the classes;
-    of two classes, they are those of the rarer one. Log loss is in nats, over the known labels.
+    of two classes, they are those of the one at `rare`. Log loss is in nats, over the known labels.
     """
 
-    def __init__(self, labels: Labels, answers: Answers, classes: Labels) -> None:
+    def __init__(self, labels: Labels, answers: Answers, classes: Labels, rare: int) -> None:
         assert answers.log_likelihood is not None
         actual, log_p = _encode(labels, known=classes)[0], answers.log_probabilities
         counts = np.bincount(actual, minlength=len(classes))[: len(classes)]
         ranked = [c for c, count in enumerate(counts) if 0 < count < len(actual)]
         if len(classes) == 2:
-            ranked = sorted(ranked, key=lambda c: (counts[c], -c))[:1]
+            ranked = [c for c in ranked if c == rare]
         self._losses, self._rankings = -answers.log_likelihood, []
         if log_p is not None:
             self._rankings = [decisions.Ranking(log_p[:, c], actual == c) for c in ranked]
@@ -221,6 +221,11 @@ class ProbabilityScorer:
             name: [x[name] for x in drawn if x[name] is not None] for name in self.scores()
         }
         return {k: np.quantile(x, [0.025, 0.975]).tolist() if x else None for k, x in found.items()}
+
+
+def rarest(counts: Any) -> int:
+    """The class with the least count; of several, the last."""
+    return len(counts) - 1 - int(np.argmin(counts[::-1]))
 
 
 def calibration(confidence: np.ndarray, correct: np.ndarray, *, bins: int = 10) -> Calibration:

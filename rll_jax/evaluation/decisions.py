@@ -28,18 +28,17 @@ class Blend(NamedTuple):
         return np.tensordot(self.weights, scores, 1) + self.bias
 
 
-def fit_blend(
-    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, log_prior: np.ndarray
-) -> tuple[Blend, float]:
+def fit_blend(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[Blend, float]:
     """Finds the likeliest blend, and its log loss.
 
     Args:
         scores: [K, N, C] each member's logits for rows that it did not train on.
         labels: [N] class indices.
         weights: [N] how many examples each row stands for.
-        log_prior: [C] the logs of the classes' shares of the training data.
     """
     kinds, rows = len(scores), np.arange(len(labels))
+    # These rows' own mix of classes is no fault of the members. One that they lack keeps no bias.
+    log_prior = np.log(np.bincount(labels, weights, scores.shape[2]) / weights.sum() + 1e-30)
     # With the classes first, NumPy's reductions run along whole rows.
     flat = np.ascontiguousarray(scores.transpose(0, 2, 1), float).reshape(kinds, -1)
 

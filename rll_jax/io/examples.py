@@ -94,7 +94,9 @@ def from_training_table(
     """Splits a table into features and labels, by default those of its last column with no role."""
     roles = roles.found_in(table)
     taken = {name: option for option, name in roles.listed() if option != "keep_columns"}
-    free = [name for name in table.names if name not in taken] or table.names
+    free = [
+        name for name in table.names if name not in {*taken, *(roles.keep_columns or ())}
+    ] or table.names
     label = free[-1] if label_column is None else table.find(label_column, option="label_column")
     if label in taken:
         raise InputError(f"Column {label!r} holds the labels, so `{taken[label]}` cannot name it.")

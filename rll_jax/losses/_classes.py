@@ -9,6 +9,9 @@ from jax.typing import ArrayLike
 
 from rll_jax.losses import _numerics
 
+# How far past 0 or 1 resizing or mixing may take a soft label: one step of bfloat16.
+_ROUNDING = 2**-7
+
 
 class ClassBatch(NamedTuple):
     """Checked logits and labels, with the leading axes flattened.
@@ -43,8 +46,8 @@ class ClassBatch(NamedTuple):
         if soft and labels.shape == logits.shape:
             chex.assert_type(labels, jnp.floating)
             labels = _numerics.as_float(labels).reshape(-1, classes)
-            known = ((labels >= 0) & (labels <= 1)).all(1)
-            labels = jnp.where((known & mask)[:, None], labels, 0)
+            known = ((labels >= -_ROUNDING) & (labels <= 1 + _ROUNDING)).all(1)
+            labels = jnp.where((known & mask)[:, None] & (labels >= 0), labels, 0)
         else:
             chex.assert_shape(labels, shape)
             chex.assert_type(labels, jnp.integer)
@@ -72,8 +75,9 @@ class ClassBatch(NamedTuple):
         """[C] how often each class occurs among the unmasked labels."""
         if self.is_soft:
             return self.labels.sum(0)
-        scored = (self.where & self.known).astype(self.logits.dtype)
-        return jnp.bincount(self.labels, scored, length=self.logits.shape[1])
+        scored = (self.where & self.known).astype(jnp.int32)  # Floats stop counting at 2**24.
+        counts = jnp.bincount(self.labels, scored, length=self.logits.shape[1])
+        return counts.astype(self.logits.dtype)
 
     def centred(self, shift: jax.Array) -> jax.Array:
         """[B, C] the logits less a number for each row, and -inf in masked rows."""

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from rll_jax.losses import _numerics, _partners, reflective
 
 # Float32 could not hold the precision of a narrower Gaussian, nor tell its draws from its mean.
+_ROUNDING = 5e-7
 _LEAST_LOG_STD = -30.0
 
 
@@ -119,6 +120,8 @@ def code_contrast(
     the log of the batch size. That term is from *ELBO surgery* (Hoffman and Johnson); *InfoVAE*
     (Zhao, Song and Ermon) and *Forget-me-not! Contrastive Critics for Mitigating Posterior
     Collapse* (Menon, Blei and Vondrick) reward it too. Its pairs are one matmul, with no decoder.
+    In float32, posteriors a thousand times narrower than their means' spread count as distinct
+    even where they overlap, so the value errs upward there.
 
     >>> mean = jnp.array([[-5.0], [5.0]])
     >>> [round(x, 3) for x in code_contrast(mean, mean, jnp.zeros((2, 1))).tolist()]  # log(2)
@@ -144,9 +147,11 @@ def code_contrast(
 
     mean, log_std, everyone = _partners.gather_batch((mean, log_std, where), axis_name)
     # Multiplying the squares out costs digits. Centring saves most, and the own pair is exact.
+    # The others are moved apart by what rounding could take, so none can outweigh it by chance.
     centre = jax.lax.stop_gradient(_numerics.masked_mean(mean.T, everyone))
     z, mean, precision = z - centre, mean - centre, jnp.exp(-2 * log_std)
-    squares = _numerics.dot(jnp.hstack([z**2, z]), jnp.hstack([precision, -2 * mean * precision]).T)
+    z, cross = jnp.clip(z, -1e8, 1e8), -2 * (1 - _ROUNDING) * mean * precision
+    squares = _numerics.dot(jnp.hstack([z**2, z]), jnp.hstack([precision, cross]).T)
     pairs = -0.5 * jax.nn.relu(squares + (mean**2 * precision).sum(1)) - log_std.sum(1)
     is_own = _partners.global_positions(len(z), axis_name)[:, None] == jnp.arange(len(everyone))
     ratios = jnp.where(is_own, 0, pairs - own[:, None])

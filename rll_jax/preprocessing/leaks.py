@@ -1,5 +1,6 @@
 """Notices the columns that show that a random split of the rows would flatter a model."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,20 @@ from rll_jax import notes
 from rll_jax.errors import quoted
 from rll_jax.preprocessing import columns
 from rll_jax.preprocessing.features import FeatureEncoder
+from rll_jax.preprocessing.row_facts import RowFacts
 
 _MOST_ROWS = 50_000
 _LEAST_PAIRS = 20
 # Cohen's kappa of pairs' labels, beyond which they are not independent.
 _RELATED = 0.3
+# A column with fewer values, unless it is named like an identifier, is one of categories.
+_LEAST_UNNAMED_VALUES = 50
+_NAMES_SOMEONE = re.compile(
+    r"(?i)customer|client|patient|user|account|member|subject|household|device|[\W_](no|nr|key)$"
+)
 
 
-def warn(frame: pd.DataFrame, labels: Any, table: FeatureEncoder) -> None:
+def warn(frame: pd.DataFrame, labels: Any, table: FeatureEncoder, facts: RowFacts) -> None:
     """Warns of an identifier that several rows share, and of dates along which rows are alike."""
     frame, codes = frame[:_MOST_ROWS], pd.factorize(labels[:_MOST_ROWS])[0]
     frame = frame.set_axis(table.columns, axis="columns")
@@ -25,14 +32,14 @@ def warn(frame: pd.DataFrame, labels: Any, table: FeatureEncoder) -> None:
         ordered = [x.name for x in dates if _follow_time(x.read(frame[x.name]), codes)]
     others = frame.drop(columns=[x.name for x in dates])
     repeated = [name for name, cells in others.items() if _is_repeated_identifier(cells, codes)]
-    repeated.sort(key=lambda name: not columns.IDENTIFIER_NAME.search(name))
-    if repeated:
+    repeated.sort(key=lambda name: not _is_named_so(name))
+    if repeated and facts.groups is None:
         notes.warn(
             f"Several rows share each value of {quoted(repeated, 3)}. If they are one customer, "
             "patient or the like, a random split scores the model on those that it has learned, "
             "which flatters it. Name the column that tells them apart as `groups`."
         )
-    if ordered:
+    if ordered and facts.times is None:
         notes.warn(
             f"The rows follow time, by {quoted(ordered, 3)}. A random split lets the model learn "
             "from the future, which flatters it. Name that column as `times`."
@@ -51,7 +58,7 @@ def _follow_time(seconds: np.ndarray, labels: np.ndarray) -> bool:
 
 
 def _is_repeated_identifier(cells: pd.Series, labels: np.ndarray) -> bool:
-    """Whether it is named like one, or its equal values share labels and its near ones do not."""
+    """Whether equal values share labels, as values that are only near do not."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.cat.codes
     values = cells.to_numpy() if cells.dtype.kind in "biuf" else cells.astype(str)
@@ -60,10 +67,16 @@ def _is_repeated_identifier(cells: pd.Series, labels: np.ndarray) -> bool:
     is_same = (codes[first] == codes[second]) & (codes[first] >= 0)
     if len(distinct) < _LEAST_PAIRS or is_same.sum() < max(_LEAST_PAIRS, len(cells) / 5):
         return False
-    if columns.IDENTIFIER_NAME.search(str(cells.name)):
-        return True
     within, between = (_kappa(labels, first[x], second[x]) for x in (is_same, ~is_same))
-    return within > max(between, 0) + 2 * _RELATED
+    beyond_chance = 4 / np.sqrt(is_same.sum())
+    if _is_named_so(str(cells.name)):
+        return bool(within > min(beyond_chance, _RELATED))
+    is_many = len(distinct) >= _LEAST_UNNAMED_VALUES
+    return is_many and within > max(between, 0) + max(_RELATED, 4 / np.sqrt(len(distinct)))
+
+
+def _is_named_so(name: str) -> bool:
+    return bool(columns.IDENTIFIER_NAME.search(name) or _NAMES_SOMEONE.search(name))
 
 
 def _neighbours(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

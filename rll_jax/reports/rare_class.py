@@ -7,14 +7,14 @@ import pandas as pd
 
 from rll_jax.errors import quoted
 from rll_jax.evaluation import decisions
-from rll_jax.evaluation.classification import Answers, Labels
+from rll_jax.evaluation.classification import Answers, Labels, rarest
 
 _MOST_POINTS = 400
 _SUREST = 10
 
 
 class RareClass(NamedTuple):
-    """The class with the fewest training examples, among those that the test set has.
+    """The class with the fewest training examples, among the uncommon that the test set has.
 
     Attributes:
         place: Its place among the classes.
@@ -39,7 +39,9 @@ class RareClass(NamedTuple):
         """Measures it, given [C] training counts."""
         actual = pd.Index(classes).get_indexer(labels)
         is_absent = np.bincount(actual + 1, minlength=len(classes) + 1)[1:] == 0
-        index = int(np.lexsort((-np.arange(len(classes)), train_counts, is_absent))[0])
+        index = rarest(np.where(is_absent, np.inf, train_counts))
+        if train_counts[index] == max(train_counts) > min(train_counts) or is_absent.all():
+            index = rarest(train_counts)
         positive, flagged = actual == index, np.flatnonzero(answers.predicted == index)
         curve = None
         if answers.log_probabilities is not None and positive.any():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rll_jax import notes
 from rll_jax.estimators.classifier.estimator import Classifier
-from rll_jax.evaluation.classification import Answers, ProbabilityScorer, scores
+from rll_jax.evaluation.classification import Answers, ProbabilityScorer, rarest, scores
 from rll_jax.io.examples import Examples
 from rll_jax.preprocessing.row_facts import RowFacts
 from rll_jax.reports import classification, rare_class
@@ -22,11 +22,16 @@ class Scored(NamedTuple):
     answers: Answers
     labels: np.ndarray
     classes: np.ndarray
+    rare: int
+
+    def scorer(self) -> ProbabilityScorer:
+        """What scores its probabilities."""
+        return ProbabilityScorer(self.labels, self.answers, self.classes, self.rare)
 
     def metrics(self) -> dict[str, Any]:
         """What metrics.json holds of them."""
         found = scores(self.labels, np.take(self.classes, self.answers.predicted))
-        return found | ProbabilityScorer(self.labels, self.answers, self.classes).scores()
+        return found | self.scorer().scores()
 
 
 def answers(models: Mapping[str, Classifier], encoded: Any, labels: Any) -> dict[str, Scored]:
@@ -38,7 +43,7 @@ def answers(models: Mapping[str, Classifier], encoded: Any, labels: Any) -> dict
             classes = classes.astype(str)
         own = labels if classes is model.classes_ else labels.astype(str)
         given = Answers.of(fitted.logit_batches(encoded), own, classes, fitted.policy.preference)
-        found[name] = Scored(given, own, classes)
+        found[name] = Scored(given, own, classes, rarest(model.class_counts_))
     return found
 
 
@@ -57,14 +62,14 @@ def make(
         context: What else the page says.
     """
     leader, first = next(iter(models.items()))
-    pooled = {name: _pooled([part[name] for part in parts], first.classes_) for name in models}
-    _, labels, classes = pooled[leader]
+    pooled = {name: _pooled([part[name] for part in parts], first) for name in models}
+    _, labels, classes, _ = pooled[leader]
     with notes.collect(pass_on=False):
         column = holding_out.column_of(test, test.roles.group_column)
         groups = RowFacts.of(len(labels), groups=column).groups
     by_loss, runs = {}, []
     for name, scored in pooled.items():
-        intervals = ProbabilityScorer(labels, scored.answers, classes).intervals(groups)
+        intervals = scored.scorer().intervals(groups)
         by_loss[name] = scored.metrics() | {"intervals": intervals}
         if len(parts) > 1:
             by_loss[name]["folds"] = [part[name].metrics() for part in parts]
@@ -103,11 +108,12 @@ def make(
     return Report(classification.build(results), metrics, context.settings)
 
 
-def _pooled(parts: Sequence[Scored], classes: np.ndarray) -> Scored:
+def _pooled(parts: Sequence[Scored], model: Classifier) -> Scored:
     """Joins folds, whose models may each lack some of the classes."""
     if len(parts) == 1:
         return parts[0]
+    classes, rare = model.classes_, rarest(model.class_counts_)
     joined = Answers.joined(
         [(x.answers, pd.Index(classes).get_indexer(x.classes)) for x in parts], len(classes)
     )
-    return Scored(joined, np.concatenate([x.labels for x in parts]), classes)
+    return Scored(joined, np.concatenate([x.labels for x in parts]), classes, rare)

@@ -38,13 +38,6 @@ PLAIN = {
     "prevalence": "equal",
     **dict.fromkeys(("costs", "min_precision", "members", "text_columns")),
 }
-# A lone network cannot read a table that is all text, so there nothing is rebalanced in this way.
-_PLAIN_FOR_TERMS = {
-    "loss": "cross_entropy",
-    "prevalence": "training",
-    "costs": None,
-    "min_precision": None,
-}
 # The settings whose defaults depend on the loss. Cross-entropy takes them from a reflective run.
 _AIDS = (
     "balanced_sampling",
@@ -126,6 +119,7 @@ def run(
     given, job = runs.pick(options, Classifier), {"loss": names, "seed": seed}
     checked = checked_options(Classifier(**given))
     given |= {name: checked[name] for name in policy.OPTIONS if name in given}
+    job |= {name: checked[name] for name in policy.OPTIONS}
     reading = runs.pick(options, read_table)
     reading |= {"label_column": label_column, "data_dir": data_dir, "image_size": image_size}
     roles = Roles(id_column, group_column, time_column, weight_column, keep_columns)
@@ -133,6 +127,7 @@ def run(
 
     with runs.console() as console:
         train, test = sources.read_labelled(data, roles=roles, **reading)
+        train = holding_out.with_times(train)
         if test_data is not None:
             test = sources.read_test(test_data, train, **reading)
             holding_out.check_test_set(train, test)
@@ -149,25 +144,37 @@ def run(
             train, test, facts = train.take(kept), train.take(held), facts.take(kept)
             if facts.are_related:
                 source = f"The test set is rows of {data}, held out {how}."
-        named = runs.pick(train.roles._asdict(), Classifier)
-        fitting = _Fitting(
-            names, given | named | {"drop_columns": train.roles.not_features or None}, seed
-        )
+        hidden = train.roles.not_features
+        named = {
+            option: [name for name in columns or () if name not in hidden] or None
+            for option, columns in runs.pick(train.roles._asdict(), Classifier).items()
+        }
+        fitting = _Fitting(names, given | named | {"drop_columns": hidden or None}, seed)
         encoded = fitting.encode(train, facts)
         with notes.collect(prefix="Test data: "):
             encoded_test = None if outer else encoded.encoder.encode(test.inputs)
         table = encoded.encoder.table
-        if table and (outer or origin.is_held_out) and not facts.are_related:
-            leaks.warn(everything.inputs, everything.labels, table)
+        if table and (outer or origin.is_held_out):
+            leaks.warn(everything.inputs, everything.labels, table, facts)
+        if not encoded.values.shape[1] and len(names) > 1:
+            notes.add("Only text is left to learn from. No network reads it, so no loss is used.")
+            names[:] = [name for name in names if name != "plain"][:1]
+        if names == ["plain"]:
+            decisions = {k: x for k, x in given.items() if k in policy.OPTIONS and x != PLAIN[k]}
+            notes.unused("the loss is plain", **decisions)
 
         identity = *encoded.arrays, train.labels, *(x for x in facts if x is not None)
         with runs.results_folder(workdir, "classify", TABLES, job, given, *identity) as folder:
             console.print_notes()
+            by_fold = []
+            for number, fold in enumerate(outer, 1):
+                try:
+                    place = folder / "training" / f"fold-{number}"
+                    by_fold.append(fitting.answers(train, facts, fold, place))
+                except InputError as error:
+                    rows = f"the {len(fold.kept):,} training rows of fold {number}"
+                    raise InputError(f"With `folds`, among {rows}: {error}") from None
             models = fitting.fit(encoded, train.labels, facts, folder / "training")
-            by_fold = [
-                fitting.answers(train, facts, fold, folder / "training" / f"fold-{number}")
-                for number, fold in enumerate(outer, 1)
-            ]
             if not processes.is_first():
                 return {}
             write_model(folder, models[names[0]].save)
@@ -210,7 +217,7 @@ class _Fitting(NamedTuple):
     ) -> dict[str, Classifier]:
         models: dict[str, Classifier] = {}
         for name in self.names:
-            chosen = {**self.given, **_own_options(name, models, encoded)}
+            chosen = {**self.given, **_own_options(name, models)}
             models[name] = Classifier(**chosen, workdir=folder / name, random_state=self.seed)
             with notes.collect(pass_on=False):
                 models[name].fit(encoded, labels, **facts._asdict()).save(folder / name / "model")
@@ -232,13 +239,11 @@ class _Fitting(NamedTuple):
         return classifier_report.answers(models, encoded_test, test.labels)
 
 
-def _own_options(name: str, earlier: Mapping[str, Classifier], encoded: Encoded) -> dict[str, Any]:
+def _own_options(name: str, earlier: Mapping[str, Classifier]) -> dict[str, Any]:
     """What sets one of the compared runs apart from the others."""
     if name == "cross_entropy" and "reflective" in earlier:
         return {"loss": name, **{aid: earlier["reflective"].settings_[aid] for aid in _AIDS}}
-    if name != "plain":
-        return {"loss": name}
-    return PLAIN if encoded.values.shape[1] else _PLAIN_FOR_TERMS
+    return PLAIN if name == "plain" else {"loss": name}
 
 
 def _legend(names: Sequence[str]) -> list[str]:
@@ -252,5 +257,8 @@ def _shared_settings(models: dict[str, Classifier], given: dict[str, Any]) -> di
     """What was asked for, and each default that came out the same for every loss."""
     resolved = [model.settings_ for name, model in models.items() if name != "plain"]
     first = resolved[0] if resolved else models["plain"].settings_
+    # As a flag it would reach the plain run too, unless that sets its own.
+    if "plain" in models:
+        resolved.append(models["plain"].settings_ | {k: first[k] for k in PLAIN if k in first})
     agreed = {name: x for name, x in first.items() if all(run[name] == x for run in resolved)}
     return {name: x for name, x in (given | agreed).items() if name != "loss"}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rll_jax import notes
 from rll_jax.errors import InputError
-from rll_jax.io import cells, names
+from rll_jax.io import cells, names, numbers
 from rll_jax.io.examples import Examples
 from rll_jax.preprocessing.row_facts import RowFacts
 from rll_jax.training import folds, splits
@@ -18,6 +18,18 @@ def facts_of(examples: Examples) -> RowFacts:
     roles = examples.roles
     wanted = (roles.weight_column, roles.group_column, roles.time_column)
     return RowFacts.of(len(examples.ids), *(column_of(examples, name) for name in wanted))
+
+
+def with_times(examples: Examples) -> Examples:
+    """Leaves out the rows whose time is empty."""
+    if (column := column_of(examples, examples.roles.time_column)) is None:
+        return examples
+    if not (empty := _is_empty(column)).any() or empty.all():
+        return examples
+    notes.add(
+        f"Rows with no {column.name!r} have no place in time, and were left out: {empty.sum():,}."
+    )
+    return examples.take(np.flatnonzero(~empty))
 
 
 def column_of(examples: Examples, name: str | None) -> pd.Series | None:
@@ -84,11 +96,16 @@ def check_test_set(train: Examples, test: Examples) -> None:
                 "scores."
             )
     if (theirs := column_of(test, time)) is not None:
-        pair: Any = column_of(train, time), theirs
-        ours, later = (RowFacts.of(len(x), times=x).times for x in pair)
-        assert ours is not None and later is not None
+        # Read together, the training rows settle the order of day and month.
+        both = pd.concat([column_of(train, time), theirs[~_is_empty(theirs)]], ignore_index=True)
+        times: Any = RowFacts.of(len(both), times=both.rename(time)).times
+        ours, later = np.split(times, [len(train.ids)])
         if early := np.sum(later < ours.max()):
             notes.doubt(
                 f"{early:,} test rows are earlier by {time!r} than the last training row, which "
                 "flatters the scores."
             )
+
+
+def _is_empty(column: pd.Series) -> np.ndarray:
+    return cells.trimmed_text(column).str.lower().isin(numbers.MISSING_NUMBER).to_numpy(bool)

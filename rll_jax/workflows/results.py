@@ -1,7 +1,9 @@
 """A report with its scores, and the files that it leaves in a folder."""
 
+import csv
 import dataclasses
 import html
+import io
 import json
 import os
 import pathlib
@@ -86,4 +88,7 @@ def _flag(name: str, value: Any) -> str:
     """A line that absl's flag file reads back."""
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
-    return f"--{name}={','.join(map(str, value)) if isinstance(value, tuple | list) else value}"
+    if isinstance(value, tuple | list):
+        csv.writer(line := io.StringIO(), lineterminator="").writerow(value)
+        value = line.getvalue()
+    return f"--{name}={value}"

@@ -291,3 +291,20 @@ def test_contrast_runs_from_0_to_the_log_of_the_batch(log_std):
 def test_bad_arguments_are_refused(call, error):
     with pytest.raises(error):
         call()
+
+
+def test_a_soft_label_may_be_a_rounding_error_past_one():
+    labels = np.float32([1.0000002, 0, 0.5])
+    found = rll_jax.reflective_sigmoid_cross_entropy(np.float32([1, -1, 0]), labels)
+    exact = rll_jax.reflective_sigmoid_cross_entropy(np.float32([1, -1, 0]), labels.round(3))
+    np.testing.assert_allclose(found, exact, atol=1e-5, equal_nan=False)
+
+
+@pytest.mark.parametrize("log_std", [-4, -7, -10, 50])
+def test_contrast_of_repeated_examples_stays_in_range_at_any_width(log_std):
+    rng = np.random.default_rng(0)
+    mean = np.float32(rng.normal(size=(16, 32))).repeat(4, 0)
+    z = np.float32(mean + np.exp(log_std) * rng.normal(size=mean.shape))
+    found = rll_jax.code_contrast(z, mean, np.full_like(mean, log_std)).mean()
+    least = np.log(16) - 0.05 if log_std < 0 else -np.inf
+    assert least < found <= np.log(64) + 1e-4

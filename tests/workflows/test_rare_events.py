@@ -42,19 +42,29 @@ def test_a_random_split_of_customers_is_warned_of_and_a_split_by_them_is_honest(
     assert "share each value of &#39;customer&#39;" in top and "follow time" in top
 
     found, rows, page = run(tmp_path, "fair", group_column="customer", weight_column="weight")
-    assert found["roc_auc"] < 0.75 and "Warning" not in page
+    assert found["roc_auc"] < 0.75 and "share each value" not in page
     assert not set(visits.customer[rows.index]) & set(visits.customer.drop(rows.index))
     table = rll_jax.load(tmp_path / "fair/model").preprocessor_.table
     assert table.needed == ["x0", "x1", "x2", "day"]
 
 
 def test_the_latest_rows_are_the_test_set(visits, tmp_path):
-    found, rows, page = run(tmp_path, time_column="day", keep_columns=["remark", "left"])
+    found, rows, page = run(
+        tmp_path, label_column="left", time_column="day", keep_columns=["remark", "left"]
+    )
     assert rows.index.tolist() == visits.index[450:].tolist()
     assert rows.remark[:3].tolist() == ["1,234", "'=A1", "1.5"]
     hits = ((rows.left == "1") & (rows.prediction == "1")).sum()
     assert f"the model found {hits} (" in found["summary"]
     assert f"the model found {hits} (" in page.partition("<nav")[0]
+
+
+def test_a_row_with_no_time_is_left_out_and_a_test_set_with_no_rare_row_says_so(visits, tmp_path):
+    visits.loc["00003", "day"], visits.loc["00440":, "left"] = "", "0"
+    visits.to_csv(tmp_path / "visits.csv")
+    found, _, page = run(tmp_path, time_column="day")
+    assert "were left out: 1." in page
+    assert found["summary"].startswith("The test set has no example of the rarest class, '1'")
 
 
 def test_folds_score_every_row_once_and_the_model_learns_them_all(visits, tmp_path):

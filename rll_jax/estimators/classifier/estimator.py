@@ -64,11 +64,12 @@ class Classifier(ClassifierMixin, Estimator):
         inner_folds: How many copies of each member are trained, each without one fold; 0 is a lone
             network. By default 5, but 0 for images, for over 200 classes, and with `module`,
             `network="mlp"`, `balanced_sampling`, `prior_correction`, `prior`, `feature_penalty` or
-            `validation_share`, unless another option needs held-out predictions.
+            `validation_share`, unless another option needs held-out predictions. Copies after the
+            second are skipped once 2,500 rows of every class are held out.
         over: What the reflective loss compares each example with: the batch's other "targets",
             which corrects for imbalance, or its other "inputs", as in the paper. By default
-            targets, unless `alpha`, `form`, `adaptive`, `reflective_samples`, `floor` or a prior
-            correction is given, or there are more classes than `batch_size`.
+            targets, unless `alpha`, `form`, `adaptive`, `reflective_samples`, `floor`, a prior
+            correction or `balanced_sampling=False` is given, or a batch cannot hold every class.
         correction: Over targets, how far imbalance is corrected: 0 is not at all and 1 is in full.
         module: Your own Linen module, from a batch of standardised inputs to [B, classes] logits.
             It may take a `train` keyword, use the "dropout" stream and keep batch statistics.
@@ -87,7 +88,8 @@ class Classifier(ClassifierMixin, Estimator):
         balanced_sampling: Whether batches hold all classes equally often. By default they do for
             the built-in losses that do not correct for imbalance themselves.
         least_per_batch: Otherwise, rare classes are repeated until an average batch has about this
-            many of each. By default 2 over targets, unless `balanced_sampling` is given, else 0.
+            many of each. By default 2 for a full correction over targets, unless
+            `balanced_sampling` is given, and else 0.
         prior_correction: Predictions are divided by the class prior to this power. By default up
             to 0.5 for resampled images and 0.25 for balanced tables while a class is tiny, else 0.
         prior: Where that prior comes from: "counts" of the training labels, or "reflective", the
@@ -235,7 +237,9 @@ class Classifier(ClassifierMixin, Estimator):
             settings = ClassifierSettings.resolve(options, data.counts, data.examples)
             module = settings.build(data.counts, encoder, self.module)
             run = dataclasses.asdict(settings)
-            run |= {"loss": self.loss, "module": self.module, "random_state": seed}
+            run |= {"module": self.module, "random_state": seed}
+            if callable(self.loss):
+                run["loss"] = fitting.describe(self.loss, settings.batch_size, len(data.classes))
             with self._claim(run, *data.identity) as folder:
                 own_loss = self.loss if callable(self.loss) else None
                 trainer = fitting.Trainer(settings, module, seed, own_loss, folder, self.progress)

@@ -116,8 +116,11 @@ def fit(
     model, scores, history = Ensemble.fit(task, trainer, scaling)
     logits, labels = model.blend(scores), data.labels[task.held]
     held_out = logits, labels, task.held_weights
-    policy = policy.at_precision(options, data.classes, log_prior, held_out)
-    found = Fitted(model, policy, _scores(policy, *held_out), _member_scores(model, task, scores))
+    rare = classification.rarest(data.counts)
+    policy = policy.at_precision(options, data.classes, log_prior, rare, held_out)
+    found = Fitted(
+        model, policy, _scores(policy, rare, *held_out), _member_scores(model, task, scores)
+    )
     if table and len(table.needed) <= columns.MOST_COLUMNS:
         importances = columns.importances(model, task, table)
         found = found._replace(importances=importances, usual=columns.usual_row(view, table))
@@ -125,11 +128,11 @@ def fit(
 
 
 def _scores(
-    policy: Policy, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    policy: Policy, rare: int, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> dict[str, Any]:
     classes = np.arange(logits.shape[1])
     answers = classification.Answers.of([logits + policy.shift], labels, classes, policy.preference)
-    scorer = classification.ProbabilityScorer(labels, answers, classes)
+    scorer = classification.ProbabilityScorer(labels, answers, classes, rare)
     return classification.scores(labels, answers.predicted, weights) | scorer.scores(weights)
 
 

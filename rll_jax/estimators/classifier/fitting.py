@@ -25,6 +25,7 @@ from rll_jax.models.classification.objective import Batch, ModelState
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.scaling import Scaling
 from rll_jax.training import averaging, sampling, splits
+from rll_jax.training import workdir as workdirs
 
 _PREDICTION_ROWS = 256
 _MOST_VALIDATION_ROWS = 10_000
@@ -182,7 +183,7 @@ class Trainer:
             params = averaging.averaged(state.opt_state)
             return jax.device_get({"params": params, **state.model_state.collections})
 
-        objective = self._objective(classes)
+        objective = self._objective()
         optimizer = _optimizer(settings.learning_rate, settings.weight_decay, len(copies))
         params, model_state = collections.pop("params"), ModelState(collections, np.float32(counts))
         result = training.train(
@@ -202,11 +203,10 @@ class Trainer:
         )
         return variables_of(result.state), result.history
 
-    def _objective(self, classes: int) -> classification.ClassificationObjective:
+    def _objective(self) -> classification.ClassificationObjective:
         fields = dataclasses.fields(classification.ClassificationObjective)
         options = {field.name: getattr(self.settings, field.name) for field in fields[1:]}
         if self.own_loss is not None:
-            _check_loss(self.own_loss, self.settings.batch_size, classes)
             # A partial is hashable, and new, so no step is reused from before the function changed.
             options["loss"] = functools.partial(self.own_loss)
         return classification.ClassificationObjective(self.module, **options)
@@ -243,14 +243,17 @@ def _optimizer(rate: float, decay: float, copy_axes: int) -> optax.GradientTrans
     return optax.chain(adam, averaging.average_parameters())
 
 
-def _check_loss(loss: classification.LossFunction, size: int, classes: int) -> None:
+def describe(loss: classification.LossFunction, size: int, classes: int) -> str:
+    """Checks a user's loss, and names it by what it computes, which its own name cannot show."""
     logits, labels = np.zeros((size, classes), np.float32), np.zeros(size, np.int32)
-    shape = getattr(jax.eval_shape(functools.partial(loss), logits, labels), "shape", None)
+    lowered = jax.jit(lambda *pair: loss(*pair)).lower(logits, labels)
+    shape = getattr(lowered.out_info, "shape", None)
     if shape not in ((size,), ()):
         raise InputError(
             f"`loss` must give one value for each example, but for {size} it gives the shape "
             f"{shape}. It gets logits, and labels as class indices."
         )
+    return f"function {workdirs.fingerprint(lowered.as_text())[:8]}"
 
 
 def _balanced_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -28,8 +28,8 @@ class View(NamedTuple):
     @classmethod
     def of(cls, examples: Encoded, scaling: Scaling) -> Self:
         """Scales examples a part at a time, which takes little more memory than the result."""
-        if is_wide(examples.values):
-            return cls(np.zeros((len(examples), 0), np.float32), examples.values)
+        if examples.values.shape[1] and not scaling.mean.size:  # It was fitted as `is_wide`.
+            return cls(np.zeros((len(examples), 0), np.float32), sparse.csr_matrix(examples.values))
         values = np.empty(examples.values.shape, np.float32)
         size = 1 + _SCALED_CELLS // max(values[0].size, 1)
         for start in range(0, len(values), size):
@@ -93,7 +93,7 @@ class Job:
     def blend(self, scores: Sequence[np.ndarray]) -> tuple[decisions.Blend, float]:
         """The best blend of some `held_scores`, and its log loss."""
         labels = self.labels[self.held]
-        return decisions.fit_blend(np.stack(scores), labels, self.held_weights, self.log_prior)
+        return decisions.fit_blend(np.stack(scores), labels, self.held_weights)
 
 
 def is_wide(values: Any) -> bool:

@@ -1,17 +1,20 @@
 """`prevalence`, `costs` and `min_precision`: from logits to probabilities and predictions."""
 
+import contextlib
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators import options
 from rll_jax.evaluation import decisions
-from rll_jax.io import cells
+from rll_jax.io import cells, names
 
 OPTIONS = ("prevalence", "costs", "min_precision")
 
@@ -19,7 +22,10 @@ _PAIR = re.compile(r"\s*(.+?)\s*[:=]\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
 
 
 def _by_class(value: Any) -> dict[str, Any] | None:
-    """Reads a mapping, or text such as "fraud:10,other:1", or returns None."""
+    """Reads a mapping, its JSON, or text such as "fraud:10,other:1", or returns None."""
+    if isinstance(value, str) and value.startswith("{"):
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
     if isinstance(value, str) and not _PAIR.sub("", value):
         value = {name: float(number) for name, number in _PAIR.findall(value)}
     if not hasattr(value, "items") or not len(value):
@@ -29,7 +35,10 @@ def _by_class(value: Any) -> dict[str, Any] | None:
 
 
 def _spelled(value: Any) -> str:
-    return ",".join(f"{name}:{float(x)!r}" for name, x in (_by_class(value) or {}).items()) or value
+    """The option as text, which can be saved and be a flag."""
+    if isinstance(value, str):
+        return value
+    return json.dumps({name: float(x) for name, x in (_by_class(value) or {}).items()})
 
 
 _BY_CLASS = "a number above 0 for each of some classes, as in {'fraud': 0.1} or fraud:0.1"
@@ -79,15 +88,16 @@ class Policy(NamedTuple):
         given: Mapping[str, Any],
         classes: np.ndarray,
         log_prior: np.ndarray,
+        rare: int,
         held_out: tuple[np.ndarray, np.ndarray, np.ndarray],
     ) -> "Policy":
-        """Follows `min_precision` too, given held-out logits, labels and weights."""
+        """Follows `min_precision` for a class, given held-out logits, labels and weights."""
         if (wanted := given["min_precision"]) is None:
             return self
-        (logits, labels, weights), rare = held_out, rarest(log_prior)
+        logits, labels, weights = held_out
         real = _real_prevalence(given["prevalence"], classes, log_prior)
         margins = (logits + self.shift) @ np.where(np.arange(2) == rare, 1, -1)
-        weights = weights * np.exp(real - log_prior)[labels]
+        weights = weights * (np.exp(real) / np.bincount(labels, weights))[labels]
         found = decisions.threshold_for(wanted, margins, labels == rare, weights)
         result = (
             f"on held-out rows, {found.precision:.0%} of the alarms for {quoted([classes[rare]])} "
@@ -101,11 +111,6 @@ class Policy(NamedTuple):
         else:
             notes.add(f"At the threshold for `min_precision={wanted}`, {result}")
         return self._replace(preference=-found.score * (np.arange(2) == rare))
-
-
-def rarest(counts: np.ndarray) -> int:
-    """The class with the least count; of several, the last."""
-    return len(counts) - 1 - int(np.argmin(counts[::-1]))
 
 
 def _real_prevalence(prevalence: str, classes: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
@@ -123,9 +128,9 @@ def _real_prevalence(prevalence: str, classes: np.ndarray, log_prior: np.ndarray
 
 def _per_class(option: str, value: str, classes: np.ndarray) -> np.ndarray:
     """[C] an option's numbers, and NaN for the classes that it does not name."""
-    known, found = [cells.spell(x) for x in classes.tolist()], np.full(len(classes), np.nan)
+    known, found = [cells.spell(x) for x in pd.Index(classes)], np.full(len(classes), np.nan)
     for name, number in (_by_class(value) or {}).items():
-        alike = [i for i, x in enumerate(known) if x.casefold() == name.casefold()]
+        alike = [i for i, x in enumerate(known) if names.fold(x) == names.fold(name)]
         if name not in known and len(alike) != 1:
             raise InputError(f"`{option}` names {name!r}, but the classes are {quoted(known)}.")
         found[known.index(name) if name in known else alike[0]] = number

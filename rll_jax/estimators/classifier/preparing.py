@@ -1,5 +1,6 @@
 """From the arguments of `Classifier.fit` to encoded examples in inner folds."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rll_jax import notes
-from rll_jax.errors import InputError
+from rll_jax.errors import InputError, quoted
 from rll_jax.estimators.classifier import job, settings
 from rll_jax.io import cells
 from rll_jax.preprocessing import inputs, leaks
@@ -79,7 +80,8 @@ def prepare(
     if facts.sample_weight is not None and not facts.sample_weight.all():
         rows = np.flatnonzero(facts.sample_weight)
         y = inputs.complete_labels(y, len(examples))[rows]
-        examples, facts, frame = examples[rows], facts.take(rows), None
+        examples, facts = examples[rows], facts.take(rows)
+        frame = None if frame is None else frame.iloc[rows]
     classes, labels = inputs.encode_labels(y, len(examples))
 
     is_needed = settings.needs_folds(options, are_related=are_related)
@@ -87,12 +89,32 @@ def prepare(
     count, made = options["inner_folds"] or _INNER_FOLDS, []
     if is_needed or is_preferred:
         made = job.inner_folds(labels, count, options["random_state"], facts.groups, facts.times)
-        if not made and (is_needed or examples.terms is not None):
+        if not made and (is_needed or not examples.values.shape[1]):
             raise folds.impossible(facts.groups, facts.times)
         if times is None:
             made = made[: max(2, math.ceil(count * _ENOUGH_HELD / np.bincount(labels).min()))]
     if not made and not examples.values.shape[1]:
         raise InputError("A lone network cannot read text or large categories: give `inner_folds`.")
-    if made and frame is not None and examples.encoder.table and not are_related:
-        leaks.warn(frame, labels, examples.encoder.table)
+    table = examples.encoder.table
+    if is_preferred and not made and table and table.terms:
+        notes.warn(
+            f"Too few rows can be held out to learn from {quoted(x.name for x in table.terms)}."
+        )
+        encoder = inputs.InputEncoder(dataclasses.replace(table, terms=()), None)
+        examples = inputs.Encoded(encoder, examples.values)
+    if made:
+        _warn_of_unseen(classes, labels, made)
+    elif options["validation_share"]:
+        notes.unused("`inner_folds` is 0", groups=groups, times=times)
+    if made and frame is not None and table:
+        leaks.warn(frame, labels, table, facts)
     return TrainingData(examples, classes, labels, facts, count if made else 0, made)
+
+
+def _warn_of_unseen(classes: np.ndarray, labels: np.ndarray, made: list[folds.Fold]) -> None:
+    held = np.bincount(labels[np.concatenate([fold.held for fold in made])], minlength=len(classes))
+    if len(unseen := classes[(held == 0) & (np.bincount(labels) > 1)]):
+        notes.warn(
+            f"No row of {quoted(unseen)} could be held out, as it is all in one group or one "
+            "stretch of time. So its probabilities are neither calibrated nor validated."
+        )

@@ -164,9 +164,10 @@ class ClassifierSettings:
 
         # Over targets the loss corrects for whatever a batch holds, if rare classes turn up at all.
         corrects = chosen["loss"] == "reflective" and chosen["over"] == "targets"
-        topped_up = default(
-            "least_per_batch", 2.0 * (corrects and given["balanced_sampling"] is None)
-        )
+        is_whole = corrects and chosen["correction"] >= 1 and given["balanced_sampling"] is None
+        if chosen["loss"] in objective.REBALANCING_LOSSES:
+            chosen["least_per_batch"] = 0.0
+        topped_up = default("least_per_batch", 2.0 * is_whole)
         unaided = (
             corrects or topped_up or chosen["loss"] in (*objective.REBALANCING_LOSSES, OWN_LOSS)
         )
@@ -208,6 +209,8 @@ class ClassifierSettings:
             found |= dict.fromkeys(("hidden", "dropout"), "the network is your own module")
         if self.balanced_sampling:
             found["least_per_batch"] = "the batches are balanced"
+        if self.loss in objective.REBALANCING_LOSSES:
+            found["least_per_batch"] = "the loss corrects by the training counts"
         if not self.prior_correction:
             found["prior"] = "`prior_correction` is 0"
         if not self.validation_share and not self.inner_folds:
@@ -291,6 +294,8 @@ def _default_axis(given: Mapping[str, Any], num_classes: int) -> str:
         return "targets"
     asks_for_paper = any(given[name] != unset for name, unset in _PAPER_OPTIONS.items())
     # A correction of the user's own would otherwise be made twice.
-    corrected = given["prior_correction"] or given["prior"] != "counts"
+    corrected = bool(given["prior_correction"]) or given["prior"] != "counts"
+    # In 0.1 this left the imbalance uncorrected, and programs count on that.
+    corrected |= given["balanced_sampling"] is False and given["loss"] == "reflective"
     crowded = num_classes > given["batch_size"]
     return "inputs" if asks_for_paper or corrected or crowded else "targets"

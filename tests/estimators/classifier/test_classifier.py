@@ -46,7 +46,7 @@ def test_the_loss_sampling_and_both_priors_each_help_the_rare_classes():
     plain |= {"weight_penalty": 0, "feature_penalty": 0}
     baseline = Classifier(**plain).fit(*train).score(*test)
     for aid in [
-        {"loss": "reflective"},
+        {"loss": "reflective", "over": "targets"},
         {"balanced_sampling": True},
         {"prior_correction": 1.0},
         {"prior_correction": 1.0, "prior": "reflective"},
@@ -67,7 +67,9 @@ def test_the_reflective_options_reach_the_loss():
     ("given", "counts", "expected"),
     [
         ({}, [500, 5], ("targets", 1.0, False, 2.0, 0.0)),
-        ({"balanced_sampling": False}, [500, 5], ("targets", 1.0, False, 0.0, 0.0)),
+        ({"balanced_sampling": False}, [500, 5], ("inputs", 0.5, False, 0.0, 0.0)),
+        ({"correction": 0.0}, [500, 5], ("targets", 1.0, False, 0.0, 0.0)),
+        ({"loss": "logit_adjusted", "least_per_batch": 2}, [9, 5], ("targets", 1.0, False, 0, 0)),
         ({"over": "targets", "alpha": 0.9}, [500, 5], ("targets", 0.9, False, 2.0, 0.0)),
         ({"over": "inputs"}, [500, 25], ("inputs", 0.5, True, 0.0, 0.2)),
         ({"reflective_samples": 1}, [500, 25], ("inputs", 0.5, True, 0.0, 0.2)),
@@ -87,7 +89,7 @@ def test_the_default_reflects_over_targets_and_the_papers_options_keep_its_form(
 def test_a_function_is_a_loss_and_its_model_loads_without_it(tmp_path):
     loss = functools.partial(rll_jax.reflective_cross_entropy, over="targets")
     model = Classifier(loss, **QUICK).fit(X, Y)
-    named = Classifier(**QUICK, balanced_sampling=False).fit(X, Y)
+    named = Classifier(**QUICK, over="targets", balanced_sampling=False).fit(X, Y)
     np.testing.assert_allclose(model.predict_proba(X), named.predict_proba(X), atol=1e-5)
     rll_jax.report(model, X_TEST, Y_TEST).save(tmp_path / "report")
     model.save(tmp_path / "model")
@@ -97,6 +99,16 @@ def test_a_function_is_a_loss_and_its_model_loads_without_it(tmp_path):
         loaded.fit(X, Y)
     with pytest.raises(InputError, match="one value for each example"):
         Classifier(lambda logits, labels: logits).fit(X, Y)
+
+
+def test_a_changed_function_does_not_resume_the_run_of_its_namesake(tmp_path):
+    def scaled(factor):
+        return lambda logits, labels: factor * rll_jax.focal_loss(logits, labels)
+
+    for _ in range(2):
+        Classifier(scaled(1.0), **QUICK, workdir=tmp_path).fit(X, Y)
+    with pytest.raises(InputError, match="loss was 'function"):
+        Classifier(scaled(2.0), **QUICK, workdir=tmp_path).fit(X, Y)
 
 
 def test_a_subclass_may_list_fewer_options():

@@ -96,7 +96,7 @@ def test_a_precision_is_reached_on_new_rows_or_said_to_be_out_of_reach():
 def test_labels_that_are_noise_get_the_prevalence():
     noise = np.random.default_rng(1).permutation(Y)
     model = Classifier(prevalence="training", members=["boosting", "forest"]).fit(X, noise)
-    assert model.predict_proba(X_NEW)[:, 0].std() < 0.02
+    assert np.abs(model.predict_proba(X_NEW)[:, 0] - np.mean(Y == "fault")).mean() < 0.02
 
 
 @pytest.mark.parametrize(
@@ -186,9 +186,36 @@ def test_a_wide_sparse_matrix_gets_a_linear_model():
     inputs = sparse.hstack([noise, sparse.csr_array(labels[:, None])], "csr")
     model = Classifier().fit(inputs[:200], labels[:200])
     assert model.settings_["members"] == ("terms",) and model.score(inputs[200:], labels[200:]) == 1
+    assert model.score(inputs[200:].toarray(), labels[200:]) == 1
 
 
-def test_a_class_of_one_row_or_two_is_learned_by_every_member():
+def test_a_drift_in_prevalence_or_a_class_of_one_group_does_not_bias_the_blend():
+    order = np.argsort(np.random.default_rng(0).random(len(Y)) - 0.4 * (Y == "fault"))
+    timed = Classifier(**LINEAR).fit(X.iloc[order], Y[order], times=np.arange(len(Y)))
+    assert np.mean(timed.predict(X_NEW[IS_FAULT]) == "fault") > 0.7
+    labels = np.where(X.wear > 1.3, "worn", Y)
+    with pytest.warns(UserWarning, match="No row of 'worn' could be held out"):
+        model = Classifier(**LINEAR).fit(X, labels, groups=np.where(labels == "worn", -1, X.index))
+    assert np.mean(model.predict(X_NEW[X_NEW.wear > 1.3]) == "worn") > 0.9
+
+
+def test_weights_do_not_change_which_class_is_rare_and_any_label_has_a_cost():
+    model = Classifier(min_precision=0.9, **LINEAR).fit(X, Y, np.where(Y == "fault", 10, 1))
+    assert "alarms for 'fault'" in model.notes_[-1]
+    labels = np.where(Y == "fault", " >=1,000", "a:1")
+    assert set(Classifier(costs={" >=1,000": 1e9}, **LINEAR).fit(X, labels).predict(X)) == {
+        " >=1,000"
+    }
+
+
+def test_text_is_left_out_where_no_row_can_be_held_out():
+    frame = X[:30].assign(note=[f"the part number {i}" for i in range(30)])
+    with pytest.warns(UserWarning, match="to learn from 'note'"):
+        model = Classifier(epochs=1, hidden=()).fit(frame, np.arange(30) == 0)
+    assert model.predict(X[:30]).shape == (30,)
+
+
+def test_a_class_of_one_row_or_two_is_learned():
     labels = np.where(np.arange(300) < 3, np.resize(["one", "two", "two"], 300), Y[:300])
     frame = X[:300].assign(noise=np.r_[9, -9, -9, X.noise[3:300]])
     model = Classifier(members=["boosting", "forest", "linear"]).fit(frame, labels)
