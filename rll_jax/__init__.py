@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rll_jax.estimators.classifier.estimator import Classifier
     from rll_jax.estimators.images.estimator import ImageModel
     from rll_jax.estimators.loading import load
+    from rll_jax.estimators.pretrained.encoder import Encoder
     from rll_jax.estimators.topics.estimator import TopicModel
     from rll_jax.losses import (
         class_balanced_cross_entropy,
@@ -39,6 +40,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Classifier",
     "DivergenceError",
+    "Encoder",
     "ImageModel",
     "InputError",
     "TopicModel",
@@ -64,6 +66,7 @@ __all__ = [
 
 _MODULES = {
     "Classifier": "estimators.classifier.estimator",
+    "Encoder": "estimators.pretrained.encoder",
     "ImageModel": "estimators.images.estimator",
     "TopicModel": "estimators.topics.estimator",
     "load": "estimators.loading",

@@ -33,7 +33,7 @@ class DivergenceError(RuntimeError, _ActionableError):
     """Training stopped because the loss turned NaN or ran away."""
 
 
-def quoted(texts: Iterable[str], limit: int = 12) -> str:
+def quoted(texts: Iterable[Any], limit: int = 12) -> str:
     """Quotes the first few of a user's texts, shortened, for a message."""
     texts = list(map(str, texts))
     shown = [repr(text if len(text) <= 40 else text[:37] + "...") for text in texts[:limit]]

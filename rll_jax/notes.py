@@ -27,6 +27,10 @@ class Doubt(str):
     """A note that puts a run's results in doubt, and so comes first in its report."""
 
 
+class Tip(str):
+    """A note on what would give far better results, which also stands at the top of a report."""
+
+
 def add(*texts: str) -> None:
     """Hands notes to the `collect` blocks around this call, if there are any."""
     if listener := _listener.get():

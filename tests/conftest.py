@@ -1,6 +1,7 @@
 import importlib.metadata
 import os
 import pathlib
+import sys
 
 import pytest
 
@@ -16,6 +17,15 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort
 os.environ.setdefault("XLA_FLAGS", _XLA_FLAGS)
 # jaxlib 0.10.0 logs kilobytes for each cached program, into files whose size some tests limit.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _forget_programs():
+    """Each compiled program maps memory, and the whole suite's would pass Linux's limit."""
+    yield
+    maps = pathlib.Path("/proc/self/maps")
+    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        sys.modules["jax"].clear_caches()
 
 
 @pytest.fixture

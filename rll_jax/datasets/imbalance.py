@@ -42,6 +42,13 @@ def imbalanced_split(
     return train, np.setdiff1d(np.arange(len(labels)), train)
 
 
+def long_tail(labels: np.ndarray, most: int, *, seed: int, ratio: float = 100) -> np.ndarray:
+    """Draws `most` of the first class, falling by one factor to `most / ratio` of the last."""
+    classes = np.unique(labels)
+    counts = most * ratio ** -np.linspace(0, 1, len(classes))
+    return draw(labels, classes, (counts + 1e-6).astype(int), seed=seed)
+
+
 def matched_indices(test_labels: np.ndarray, train_labels: np.ndarray, *, seed: int) -> np.ndarray:
     """Draws the largest test set with the training proportions, and at least one of each class.
 

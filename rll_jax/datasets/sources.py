@@ -27,6 +27,7 @@ def read_labelled(
     data_dir: files.StrPath | None = None,
     image_size: int | None = None,
     roles: Roles = NO_ROLES,
+    unopened: bool = False,
     **table_options: Any,
 ) -> tuple[Examples, Examples | None]:
     """Reads training examples.
@@ -37,6 +38,7 @@ def read_labelled(
         data_dir: Where named data is kept; see `downloads.data_folder`.
         image_size: The side to which images are cropped and resized.
         roles: A table's columns that have other jobs, such as ids.
+        unopened: Whether picture files stay on disk, as paths.
         **table_options: See `tables.read_table`.
 
     Returns:
@@ -46,7 +48,7 @@ def read_labelled(
         InputError: The source is broken or ambiguous, or has no labels.
     """
     with notes.collect() as found:
-        splits = _read_arrays(source, data_dir, label_column, image_size)
+        splits = _read_arrays(source, data_dir, label_column, image_size, unopened=unopened)
         if splits is None:
             notes.unused("a table has no pictures", image_size=image_size)
             expect = [] if label_column is None else [str(label_column)]
@@ -91,7 +93,8 @@ def read_test(
         InputError: The source is broken or ambiguous, or is not of the same kind as `like`.
     """
     with notes.collect() as found:
-        if splits := _read_arrays(source, data_dir, label_column, _size(like.inputs.shape[1:])):
+        size, unopened = _size(like.inputs.shape[1:]), like.inputs.ndim == 1
+        if splits := _read_arrays(source, data_dir, label_column, size, unopened=unopened):
             test = examples.from_labelled_arrays(splits[1] or splits[0], str(source), like)
         elif isinstance(like.inputs, np.ndarray):
             raise InputError(f"{source} is a table, but the training data is images.")
@@ -122,7 +125,8 @@ def read_inputs(
     Args:
         source: As for `read_labelled`. If it has a test split, that is read.
         columns: For a model of tables, `FeatureEncoder.columns`.
-        image_shape: For a model of images, the `[H, W, C]` to bring them to.
+        image_shape: For a model of images, the `[H, W, C]` to bring them to. With (), files stay
+            on disk.
         label_column: The position of the label in a table that has one but no header, such as the
             training examples' `label_position`. By default it is where a training table with no
             header had it.
@@ -135,13 +139,14 @@ def read_inputs(
         InputError: The source is broken or ambiguous, or is not of the kind that the model takes.
     """
     with notes.collect() as found:
-        if splits := _read_arrays(source, data_dir, None, _size(image_shape or ())):
+        size, unopened = _size(image_shape or ()), image_shape == ()
+        if splits := _read_arrays(source, data_dir, None, size, unopened=unopened):
             _refuse_roles(roles._replace(drop_columns=None), source)
             if splits[1]:
                 notes.add(
                     f"{source} has a training set and a test set; only the test set was read."
                 )
-            shape = image_shape or (None if columns is None else [len(columns)])
+            shape = image_shape if columns is None else [len(columns)]
             new = examples.from_arrays(splits[1] or splits[0], str(source), shape)
         elif columns is None:
             raise InputError(f"{source} is a table, but the model takes images.")
@@ -210,6 +215,7 @@ def _read_arrays(
     size: pictures.ImageSize | None,
     *,
     labelled: bool = True,
+    unopened: bool = False,
 ) -> arrays.Splits | None:
     """Reads any source of examples but a table, for which it returns None."""
     name = source if isinstance(source, str) else ""
@@ -224,7 +230,9 @@ def _read_arrays(
         if not images.holds_arrays(path):
             return None
     notes.unused(f"{source} is not a table", label_column=label_column)
-    return images.read(path, image_size=size) if path else catalogue.BUILT_IN_IMAGES[name](labelled)
+    if path is None:
+        return catalogue.BUILT_IN_IMAGES[name](labelled)
+    return images.read(path, image_size=size, unopened=unopened)
 
 
 def _read_texts(
@@ -270,7 +278,7 @@ def _existing(source: files.StrPath, names: Sequence[str]) -> Path:
 
 
 def _resized(found: Examples, size: int | None) -> Examples:
-    if size is None or not isinstance(found.inputs, np.ndarray):
+    if size is None or found.inputs.ndim != 4:
         return found
     return dataclasses.replace(found, inputs=pictures.resized(found.inputs, size))
 

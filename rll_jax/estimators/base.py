@@ -86,6 +86,8 @@ class Estimator(BaseEstimator, abc.ABC):
             params[self._code_option] = None
         if isinstance(self.random_state, np.random.RandomState):
             params["random_state"] = None
+        if params.get("encoder") is not None:
+            params["encoder"] = self._rules["encoder"].check("encoder", params["encoder"])
         return params
 
     @contextlib.contextmanager

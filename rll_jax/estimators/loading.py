@@ -17,6 +17,7 @@ def load(
     *,
     module: Any = None,
     tokenizer: Callable[[str], Iterable[str]] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Opens what `estimator.save(folder)` wrote. Nothing in the folder is run as code.
 
@@ -24,6 +25,8 @@ def load(
         folder: The saved model's folder.
         module: The Linen module that a classifier was given, since code is not stored.
         tokenizer: The function that a topic model was given, for the same reason.
+        encoder: Where the pretrained model that it was fitted with is now, if that has moved. It
+            is loaded when it is first needed, and must have the same weights.
 
     Returns:
         The fitted estimator.
@@ -41,4 +44,6 @@ def load(
     }
     if unused := code.keys() - {estimator._code_option}:
         raise InputError(f"{folder}: this {estimator.__name__} takes no `{min(unused)}`.")
-    return estimator._from_saved(saved, code)
+    if encoder is not None and not saved.config.get("encoder"):
+        raise InputError(f"{folder}: this model was fitted with no `encoder`.")
+    return estimator._from_saved(saved, code | ({} if encoder is None else {"encoder": encoder}))

@@ -19,7 +19,8 @@ class Examples:
     """Inputs with their labels.
 
     Attributes:
-        inputs: A table's feature columns, for `FeatureEncoder`, or images `[N, H, W, C]`.
+        inputs: A table's feature columns, for `FeatureEncoder`; images `[N, H, W, C]`; or `[N]`
+            paths of pictures.
         labels: `[N]` integers or strings, in the user's spelling, if they were asked for.
         ids: Each example's own id or else its line in its table, its file name, or its index.
         notes: What the user should be told about the reading.
@@ -52,6 +53,8 @@ class Examples:
 def from_arrays(split: arrays.Split, source: str, shape: Sequence[int] | None) -> Examples:
     """Returns unlabelled images, or a table if the array has two axes, to suit one example's shape.
 
+    The shape () takes images of any size.
+
     Raises:
         InputError: The array is not of that kind.
     """
@@ -62,9 +65,11 @@ def from_arrays(split: arrays.Split, source: str, shape: Sequence[int] | None) -
     if is_table:
         inputs = pd.DataFrame(array).rename(columns=names.positional)
         inputs.attrs["source"] = source
+    elif array.dtype == object and split.names:
+        inputs = array
     else:
         inputs = pictures.as_images(array, name=source)
-        inputs = inputs if shape is None else pictures.conformed(inputs, shape, name=source)
+        inputs = pictures.conformed(inputs, shape, name=source) if shape else inputs
     return Examples(inputs, None, split.names or np.arange(len(inputs)))
 
 

@@ -1,8 +1,9 @@
 """Finds the images in a file or folder, with their labels and their split."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,23 +25,27 @@ def holds_arrays(path: Path) -> bool:
     return arrays.is_idx(files.read_bytes(path, 4))
 
 
-def read(path: Path, *, image_size: pictures.ImageSize | None = None) -> Splits:
+def read(
+    path: Path, *, image_size: pictures.ImageSize | None = None, unopened: bool = False
+) -> Splits:
     """Reads a file or folder of images.
 
     Args:
         path: An IDX, CIFAR-10, NumPy or picture file; or a folder of IDX or CIFAR-10 files, of
             pictures, of one subfolder per class, or of training and test folders of those.
         image_size: The side, or height and width, to which picture files are cropped and resized.
+        unopened: Whether picture files stay on disk, with [N] paths in place of their pixels.
 
     Raises:
         InputError: The content is damaged, of mixed sizes or over the limit.
     """
+    gather = functools.partial(_read_pictures, size=image_size, unopened=unopened)
     if not path.is_dir():
         suffix = files.at(path).suffix
         if suffix in (".npz", ".npy"):
             return arrays.read_numpy(path)
         if suffix in pictures.SUFFIXES:
-            return _read_pictures([path], path.parent, image_size), None
+            return gather([path], path.parent), None
         return (arrays.read_cifar([path]) if suffix == ".bin" else arrays.read_idx_pair(path)), None
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith(_HIDDEN))
     if idx := [x for x in entries if _IDX_IMAGES.fullmatch(files.uncompressed_name(x.name))]:
@@ -52,17 +57,17 @@ def read(path: Path, *, image_size: pictures.ImageSize | None = None) -> Splits:
     nested = [name for name in folders if any(x.is_dir() for x in (path / name).iterdir())]
     if parts := split_folders.find(folders, nested):
         train, held_out = parts
-        return _read_folder(path / train, image_size), (
-            _read_folder(path / held_out, image_size) if held_out else None
+        return _read_folder(path / train, gather), (
+            _read_folder(path / held_out, gather) if held_out else None
         )
-    return _read_folder(path, image_size), None
+    return _read_folder(path, gather), None
 
 
 def _holds_pictures(folder: Path) -> bool:
     return any(path.suffix.lower() in pictures.SUFFIXES for path in folder.rglob("*"))
 
 
-def _read_folder(folder: Path, image_size: pictures.ImageSize | None) -> Split:
+def _read_folder(folder: Path, gather: Callable[[Sequence[Path], Path], Split]) -> Split:
     if [*folder.glob("[!.]*")] == [folder / folder.name]:  # Unpacking often doubles a folder.
         folder /= folder.name
     below = [
@@ -78,12 +83,16 @@ def _read_folder(folder: Path, image_size: pictures.ImageSize | None) -> Split:
         )
     if others := [path.name for path in below if path.suffix.lower() not in pictures.SUFFIXES]:
         notes.add(f"Files in {folder} that are not pictures were left out: {quoted(others, 3)}.")
-    return _read_pictures(paths, folder, image_size)
+    return gather(paths, folder)
 
 
-def _read_pictures(paths: Sequence[Path], folder: Path, size: pictures.ImageSize | None) -> Split:
+def _read_pictures(
+    paths: Sequence[Path], folder: Path, size: pictures.ImageSize | None, unopened: bool
+) -> Split:
     """Labels each picture by the subfolder that it lies in, if any."""
     names = [unicodedata.normalize("NFC", path.relative_to(folder).as_posix()) for path in paths]
     labels = np.array([name.split("/")[0] if "/" in name else "" for name in names])
-    pixels = pictures.stack(map(pictures.open_picture, paths), list(map(str, paths)), size)
-    return Split(pixels, labels if (labels != "").any() else None, names)
+    inputs = np.array(paths, object)
+    if not unopened:
+        inputs = pictures.stack(map(pictures.open_picture, paths), list(map(str, paths)), size)
+    return Split(inputs, labels if (labels != "").any() else None, names)

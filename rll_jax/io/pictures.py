@@ -1,6 +1,7 @@
 """Opens picture files, and brings images to one array of one shape."""
 
 import math
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,14 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from rll_jax import notes
-from rll_jax.errors import InputError, blaming
+from rll_jax.errors import InputError, blaming, quoted
 from rll_jax.io.arrays import check_size
 
 # A side, or a height and a width.
 ImageSize = int | tuple[int, int]
+
+# A file that is not read yet, a picture, or [H, W] or [H, W, C] pixels.
+Photo = Path | Image.Image | np.ndarray
 
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
@@ -25,10 +29,40 @@ def open_picture(path: Path) -> Image.Image:
         picture = ImageOps.exif_transpose(stored)
         # Pillow gives a PGM's 16 bits the mode of 32.
         has_16_bits = stored.mode.startswith("I;16") or (stored.format, stored.mode) == ("PPM", "I")
+    return _in_8_bits(picture, has_16_bits, path)
+
+
+def as_photos(X: Iterable[Any]) -> Sequence[Photo]:
+    """Checks paths, Pillow images or arrays, which may differ in size. No file is read."""
+    if hasattr(X, "__array__") and np.asarray(X).dtype.kind not in "OU":
+        return list(as_images(X, name="X"))
+    photos = [Path(x).expanduser() if isinstance(x, str | os.PathLike) else x for x in X]
+    for place, photo in enumerate(photos):
+        if isinstance(photo, Path):
+            if not os.path.isfile(photo):  # noqa: PTH113, since `Path` fails on a long text.
+                raise InputError(f"The encoder reads photos, and {quoted([photo])} is no file.")
+        elif not isinstance(photo, Image.Image):
+            photos[place] = as_images(np.asarray(photo)[None], name=f"Photo {place}")[0]
+    return photos
+
+
+def as_picture(photo: Photo) -> Image.Image:
+    """Any photo, as `open_picture` would give it."""
+    if isinstance(photo, Path):
+        return open_picture(photo)
+    if isinstance(photo, np.ndarray):
+        if photo.shape[-1] > 4:
+            raise InputError(f"A photo has at most 4 channels, and X has {photo.shape[-1]}.")
+        pixels = photo if photo.dtype == np.uint8 else np.rint(photo * 255).astype(np.uint8)
+        photo = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    return _in_8_bits(ImageOps.exif_transpose(photo), photo.mode.startswith("I;16"), "A photo")
+
+
+def _in_8_bits(picture: Image.Image, has_16_bits: bool, name: object) -> Image.Image:
     if picture.mode.startswith(("I", "F")):
         pixels = np.asarray(picture)
         if not has_16_bits:
-            pixels = as_images(pixels[None], name=path)[0, ..., 0] * 65535
+            pixels = as_images(pixels[None], name=name)[0, ..., 0] * 65535
         picture = Image.fromarray(np.rint(pixels / 257).astype(np.uint8))
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     if picture.has_transparency_data:

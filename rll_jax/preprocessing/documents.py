@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import normalize
+from sklearn.utils import check_array
 
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
@@ -19,7 +20,7 @@ from rll_jax.preprocessing import counts as count_matrices
 from rll_jax.preprocessing import markup, paragraphs
 from rll_jax.preprocessing.vocabulary import Vocabulary
 
-_BY_DOCUMENT = ("texts", "counts", "ids", "groups", "sources")
+_BY_DOCUMENT = ("texts", "counts", "ids", "groups", "sources", "embeddings")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Documents:
         ids: How the reader of a report finds each document.
         groups: Each one's value in some column, such as its country.
         sources: For paragraphs, [D] the number of the text that each came from.
+        embeddings: [D, E] a pretrained encoder's vectors, or the user's own.
         notes: What choosing the vocabulary left out.
     """
 
@@ -46,6 +48,7 @@ class Documents:
     ids: Sequence[Any] | None = None
     groups: Sequence[Any] | None = None
     sources: np.ndarray | None = None
+    embeddings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -84,6 +87,28 @@ class Documents:
         if times is None:
             raise InputError("The dynamic ETM needs each document's date: give `times`.")
         return dataclasses.replace(self, dates=parse_dates(times, **options))
+
+    def with_embeddings(self, vectors: Any) -> Self:
+        """Adds the user's [D, E] vectors."""
+        try:
+            vectors = check_array(vectors, dtype=np.float32, ensure_min_samples=0)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"`document_embeddings` must be a row of finite numbers for each document. {error}"
+            ) from None
+        return dataclasses.replace(self, embeddings=vectors)
+
+    def prose(self, *, has_markup: bool) -> list[str]:
+        """Each document as one text, for an encoder to read."""
+        if self.texts is None or isinstance(self.texts, str):
+            raise InputError(
+                "An `encoder` reads a list of texts. For counts, give their own "
+                "`document_embeddings`."
+            )
+        joined = (
+            x if isinstance(x, str) else " ".join(x) if np.iterable(x) else "" for x in self.texts
+        )
+        return list(map(markup.remove, joined) if has_markup else joined)
 
     def cut(self, *, has_markup: bool) -> Self:
         """Cuts texts into paragraphs, with ids such as "speech.txt#3". Counts stay as they are."""
@@ -141,10 +166,11 @@ class Documents:
         ).checked()
 
     def checked(self) -> Self:
-        """Raises InputError unless there are as many dates and groups as documents."""
+        """Raises InputError unless there are as many dates, groups and embeddings as documents."""
         for name, values in {
             "dates": self.dates and self.dates.days,
             "groups": self.groups,
+            "rows of `document_embeddings`": self.embeddings,
         }.items():
             if values is not None and len(values) != len(self):
                 raise InputError(f"There are {len(values):,} {name} for {len(self):,} documents.")
@@ -171,12 +197,18 @@ class Documents:
         """[D] the counted words of each document."""
         return np.asarray(self.counts.sum(axis=1)).ravel()
 
+    @property
+    def is_placed(self) -> np.ndarray:
+        """[D] whether a document has a known word or an embedding, and so topics of its own."""
+        return (self.lengths > 0) | (self.embeddings is not None and self.embeddings.any(1))
+
     def by_text(self, proportions: np.ndarray) -> np.ndarray:
         """Each whole text's proportions: those of its paragraphs, weighted by their lengths."""
         if self.sources is None or not len(self):
             return proportions
         # The tiny weight gives a text with no known word the prior's proportions.
-        weights = sparse.csr_matrix((self.lengths + 1e-9, (self.sources, np.arange(len(self)))))
+        lengths = np.maximum(self.lengths, self.is_placed) + 1e-9
+        weights = sparse.csr_matrix((lengths, (self.sources, np.arange(len(self)))))
         return (normalize(weights, "l1") @ proportions).astype(np.float32)
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import names
+from rll_jax.io.cells import trimmed_text
 from rll_jax.io.decimal_marks import Convention
 from rll_jax.preprocessing import categories, terms
 from rll_jax.preprocessing import columns as column_kinds
@@ -62,6 +63,7 @@ class FeatureEncoder:
         decimal: How the training file wrote its numbers.
         version: The format version of the model that it was fitted for.
         terms: The columns that give sparse features.
+        embedded: The columns of texts, or of photos' files, that a pretrained encoder reads.
     """
 
     columns: tuple[str, ...]
@@ -69,6 +71,7 @@ class FeatureEncoder:
     decimal: Convention
     version: int = 2
     terms: tuple[Terms, ...] = ()
+    embedded: tuple[str, ...] = ()
 
     @classmethod
     def fit(
@@ -78,6 +81,7 @@ class FeatureEncoder:
         flag_empty: bool = True,
         kinds: Kinds | None = None,
         with_terms: bool = False,
+        photos: Sequence[str] = (),
     ) -> Self:
         """Learns what each column holds from training rows, and warns of any that is left out.
 
@@ -86,6 +90,7 @@ class FeatureEncoder:
             flag_empty: Whether a column of numbers with empty cells gains a feature for them.
             kinds: Columns that are not to be told by their cells.
             with_terms: Whether free text and large categories give `terms`.
+            photos: Columns that are `embedded`, and give no other feature.
 
         Raises:
             InputError: A column of numbers holds a word or an infinity, or no column is usable.
@@ -93,6 +98,7 @@ class FeatureEncoder:
         known = _names(table)
         sparse_columns: list[Terms] = []
         told = (kinds or Kinds()).by_name(known, _source(table))
+        told |= dict.fromkeys(photos, "photos")
         if sparse.issparse(table) and not told:
             used: list[Column] = [Amounts(name, 0.0) for name in known]
         elif _is_matrix(table) and not told:
@@ -105,20 +111,21 @@ class FeatureEncoder:
                 for x in used
             ]
         decimal = Convention(*getattr(table, "attrs", {}).get("decimal", ()))
-        return cls(known, tuple(used), decimal, terms=tuple(sparse_columns))
+        return cls(known, tuple(used), decimal, terms=tuple(sparse_columns), embedded=tuple(photos))
 
     @property
     def needed(self) -> list[str]:
-        """The columns that give features of either kind, in order."""
-        found = {x.name for x in self.used} | {x.name for x in self.terms}
+        """The columns that give features of any kind, in order."""
+        found = {x.name for x in self.used} | {x.name for x in self.terms} | {*self.embedded}
         return [name for name in self.columns if name in found]
 
     @functools.cached_property
     def sources(self) -> np.ndarray:
-        """[F + terms] the place in `columns` that each feature, and then each term, comes from."""
+        """[F + terms + embedded] the place in `columns` that each of those comes from."""
         own = [x.name for x in self.used for _ in x.feature_names]
         own += [x.name for x in self.used if x.flags_empty]
         own += [x.name for x in self.terms for _ in x.terms]
+        own += self.embedded
         return pd.Index(self.columns, object).get_indexer(own)
 
     @functools.cached_property
@@ -181,6 +188,11 @@ class FeatureEncoder:
         frame = self._aligned(_as_frame(table), [column.name for column in self.terms])
         return sparse.hstack([x.encode(frame[x.name]) for x in self.terms], "csr", np.float32)
 
+    def embedded_cells(self, table: Features) -> np.ndarray:
+        """[N, embedded] the same rows' texts, or file names, for the encoder."""
+        frame = self._aligned(_as_frame(table), list(self.embedded))
+        return np.column_stack([trimmed_text(frame[x]).to_numpy(object) for x in self.embedded])
+
     def to_json(self) -> dict[str, Any]:
         """Returns the encoder as plain values, for `from_json`."""
         return dataclasses.asdict(self)
@@ -196,7 +208,10 @@ class FeatureEncoder:
 
         used, sparse_columns = (tuple(map(column, saved.get(x, ()))) for x in ("used", "terms"))
         decimal = Convention(*saved["decimal"])
-        return cls(tuple(saved["columns"]), used, decimal, saved["version"], sparse_columns)
+        embedded = tuple(saved.get("embedded", ()))
+        return cls(
+            tuple(saved["columns"]), used, decimal, saved["version"], sparse_columns, embedded
+        )
 
     @functools.cached_property
     def _takes_plain_numbers(self) -> bool:
@@ -252,7 +267,7 @@ def _fit_frame(
     sparse_columns: list[Terms] = []
     left_out: dict[str, list[str]] = {}
     for name, cells in frame.items():
-        if told.get(name) == "drop_columns":
+        if told.get(name) in ("drop_columns", "photos"):
             continue
         for fitted in _fit_column(cells, told.get(name), frame.shape[1] == 1, with_terms):
             if isinstance(fitted, str):
@@ -262,7 +277,7 @@ def _fit_frame(
             else:
                 used.append(fitted)
     reasons = [f"Left out as {why}: {quoted(found)}." for why, found in left_out.items()]
-    if not used and not sparse_columns:
+    if not used and not sparse_columns and "photos" not in told.values():
         raise InputError(f"{_source(frame)} has no column to learn from. {' '.join(reasons)}")
     notes.warn(*reasons)
     return used, sparse_columns

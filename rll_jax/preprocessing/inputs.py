@@ -1,11 +1,14 @@
 """A classifier's view of `X` and `y`: checked, and encoded alike in training and prediction."""
 
 import dataclasses
-from collections.abc import Mapping
+import os
+import pathlib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
@@ -17,19 +20,41 @@ from rll_jax.preprocessing.features import FeatureEncoder, Features, Kinds
 
 @dataclasses.dataclass(frozen=True)
 class InputEncoder:
-    """What a classifier takes: a table's columns, or images of one shape."""
+    """What a classifier takes: a table's columns, images of one shape, or any photos.
+
+    Attributes:
+        table: For a table.
+        image_shape: For images that a network learns from nothing.
+        pretrained: The pretrained encoder of the photos or of the table's `embedded` columns, with
+            what it `reads` and the `width` of its vectors. The estimator runs and saves it.
+    """
 
     table: FeatureEncoder | None
     image_shape: tuple[int, ...] | None
+    pretrained: Any = None
+
+    @property
+    def takes_photos(self) -> bool:
+        """Whether an example is a photo of any size, which the networks see as its vector."""
+        return self.table is None and self.image_shape is None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """One encoded example's shape."""
-        return self.image_shape or (len(self.table.numeric if self.table else ()),)
+        return self.image_shape or (
+            len(self.table.numeric) if self.table else self.pretrained.width,
+        )
 
     def encode(self, X: Any) -> "Encoded":
         """Checks and encodes examples, unless that has been done."""
-        return X if isinstance(X, Encoded) else self._encode(_checked(X))
+        if isinstance(X, Encoded):
+            return X
+        if not self.takes_photos:
+            return self._encode(_checked(X))
+        if not are_photos(X):
+            raise InputError("The model takes photos: a list of paths, of images or of arrays.")
+        items = np.fromiter(pictures.as_photos(X), object)[:, None]
+        return Encoded(self, np.broadcast_to(np.float32(0), (len(items), *self.shape)), items=items)
 
     def _encode(self, checked: Features) -> "Encoded":
         if self.table is None or checked.ndim != 2:
@@ -43,18 +68,22 @@ class InputEncoder:
                 f"X has {checked.shape[1]} features, but Classifier is expecting {width} features "
                 "as input."
             )
-        return Encoded(self, self.table.transform(checked), self.table.transform_terms(checked))
+        items = self.table.embedded_cells(checked) if self.table.embedded else None
+        if items is not None and self.pretrained.reads == "photos":
+            items = _photo_files(items, checked)
+        return Encoded(
+            self, self.table.transform(checked), self.table.transform_terms(checked), items
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Plain values for `from_json`."""
         return {"table": self.table and self.table.to_json(), "image_shape": self.image_shape}
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+    def from_json(cls, saved: Mapping[str, Any], pretrained: Any = None) -> Self:
         """Undoes `to_json`."""
-        if saved["table"] is None:
-            return cls(None, tuple(saved["image_shape"]))
-        return cls(FeatureEncoder.from_json(saved["table"]), None)
+        table = saved["table"] and FeatureEncoder.from_json(saved["table"])
+        return cls(table, saved["image_shape"] and tuple(saved["image_shape"]), pretrained)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,41 +94,89 @@ class Encoded:
         encoder: What encoded them.
         values: [N, F] float32 features or [N, H, W, C] images, both still unscaled.
         terms: [N, terms] the sparse features of a table, if it has any.
+        items: [N, columns] the texts or photos for a pretrained encoder, if there is one.
+        embeddings: [N, columns x width] their vectors, once those are computed.
         notes: What fitting the encoder to them filled in or left out.
     """
 
     encoder: InputEncoder
     values: np.ndarray | sparse.csr_matrix
     terms: sparse.csr_matrix | None = None
+    items: np.ndarray | None = None
+    embeddings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
-
-    @property
-    def arrays(self) -> tuple[Any, ...]:
-        """All that a model sees of the examples."""
-        return (self.values,) if self.terms is None else (self.values, self.terms)
 
     def __len__(self) -> int:
         return self.values.shape[0]
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Encoded":
-        return Encoded(self.encoder, *(array[rows] for array in self.arrays))
+        arrays = self.values, self.terms, self.items, self.embeddings
+        taken: list[Any] = [None if x is None else x[rows] for x in arrays]
+        return Encoded(self.encoder, *taken)
+
+
+def are_photos(X: Any) -> bool:
+    """Whether X is images of one size or of many, or paths to them, and no table."""
+    if isinstance(X, str) or sparse.issparse(X) or cells.as_frame(X) is not None:
+        return False
+    first: Any = next(iter(X), None) if np.iterable(X) else None
+    return isinstance(first, str | os.PathLike | Image.Image) or np.ndim(first) >= 2
+
+
+def photo_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns whose cells all name picture files, or are empty."""
+    found = []
+    for name, column in frame.items():
+        if column.dtype.kind == "O" and len(text := cells.trimmed_text(column.dropna()[:1000])):
+            named = text.str.lower().str.endswith(pictures.SUFFIXES)
+            found += [str(name)] * bool(named.any() and (named | (text == "")).all())
+    return found
+
+
+def _photo_files(names: np.ndarray, table: Any) -> np.ndarray:
+    """Finds files beside the table that names them, or else in the working folder."""
+    beside = pathlib.Path(getattr(table, "attrs", {}).get("source", "")).parent
+
+    def find(name: str) -> Any:
+        path = beside / name if os.path.isfile(beside / name) else name  # noqa: PTH113
+        return name and pictures.as_photos([path])[0]
+
+    return np.vectorize(find, [object])(names)
 
 
 def fit_encode(
-    X: Any, *, flag_empty: bool = True, kinds: Kinds | None = None, with_terms: bool = False
+    X: Any,
+    *,
+    flag_empty: bool = True,
+    kinds: Kinds | None = None,
+    with_terms: bool = False,
+    photos: Sequence[str] = (),
+    choose: Callable[[Sequence[str] | None], Any] | None = None,
 ) -> Encoded:
-    """Fits an encoder to training examples, and encodes them. See `FeatureEncoder.fit`."""
+    """Fits an encoder to training examples, and encodes them. See `FeatureEncoder.fit`.
+
+    `choose` gives the `pretrained` encoder for some texts, or for None that of photos.
+    """
     if isinstance(X, Encoded):
         return X
-    checked, kinds = _checked(X), kinds or Kinds()
-    if checked.ndim != 2:
+    kinds = kinds or Kinds()
+    if are_photos(X):
         notes.unused("the data is images", **{k: x or None for k, x in kinds._asdict().items()})
+        if choose:
+            return InputEncoder(None, None, choose(None)).encode(X)
+    checked = _checked(X)
+    if checked.ndim != 2:
         return Encoded(InputEncoder(None, checked.shape[1:]), checked)
     with notes.collect() as found:
         table = FeatureEncoder.fit(
-            checked, flag_empty=flag_empty, kinds=kinds, with_terms=with_terms
+            checked, flag_empty=flag_empty, kinds=kinds, with_terms=with_terms, photos=photos
         )
-        encoded = InputEncoder(table, None)._encode(checked)
+        texts = tuple(x.name for x in table.terms if x.rarities)
+        table = dataclasses.replace(table, embedded=table.embedded or texts * bool(choose))
+        pretrained = None
+        if choose and table.embedded:
+            pretrained = choose(None if photos else table.embedded_cells(checked).ravel().tolist())
+        encoded = InputEncoder(table, None, pretrained)._encode(checked)
     return dataclasses.replace(encoded, notes=tuple(found))
 
 

@@ -53,6 +53,12 @@ class Scaling(NamedTuple):
         mean, deviation = (f(pixels, axis=(0, 1, 2), dtype=np.float64) for f in (np.mean, np.std))
         return cls(np.asarray(mean), np.where(deviation > 1e-6, deviation, 1))
 
+    @classmethod
+    def of_embeddings(cls, vectors: np.ndarray) -> Self:
+        """Centres [N, D] vectors, and scales all their axes alike, since distances are meant."""
+        mean = vectors.mean(0, float)
+        return cls(mean, np.full_like(mean, np.sqrt(vectors.var(0, float).mean()) or 1))
+
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Scales a batch, to float32."""
         inputs = _dense(inputs)

@@ -62,7 +62,7 @@ class Results(page.About):
         train_counts: [C] training examples of each class.
         labels: [N] test labels, which may include classes that are not in `classes`.
         ids: [N] how the reader finds each test example; by default its position from 0.
-        inputs: The test examples: a table, or images [N, H, W] or [N, H, W, channels].
+        inputs: The test examples: a table, images [N, H, W] or [N, H, W, channels], or [N] photos.
         kept: The user's columns for test_predictions.csv.
         rare: Like all that follows, of the first run.
         prevalence: The option of that name.

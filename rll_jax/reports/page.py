@@ -21,6 +21,7 @@ class About:
     Attributes:
         title: The page's heading.
         doubts: What puts the results in doubt.
+        tips: What would give far better ones.
         notes: What else the reader should be told.
         test_source: A sentence on where the scored examples came from.
         settings: Those that the run used.
@@ -28,6 +29,7 @@ class About:
 
     title: str = "Report"
     doubts: Sequence[str] = ()
+    tips: Sequence[str] = ()
     notes: Sequence[str] = ()
     test_source: str = ""
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)

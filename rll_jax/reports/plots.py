@@ -14,9 +14,10 @@ import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
 from rll_jax.evaluation.classification import Calibration
+from rll_jax.io import pictures
 from rll_jax.reports.spreadsheet import Column
 
 History = Sequence[Mapping[str, float]]
@@ -149,8 +150,10 @@ def heat_map(shares: np.ndarray) -> Plot:
     return Plot(draw("#08458a"), draw("#a5dcfa"))
 
 
-def thumbnail(image: np.ndarray) -> str:
-    """Shrinks an [H, W] or [H, W, C] image, of integers to 255 or of floats to 1."""
+def thumbnail(image: pictures.Photo) -> str:
+    """Shrinks a photo, or an [H, W] or [H, W, C] image of integers to 255 or of floats to 1."""
+    if not isinstance(image, np.ndarray):
+        image = np.asarray(ImageOps.contain(pictures.as_picture(image), (96, 96)))
     pixels = np.atleast_3d(image).astype(float)
     if image.dtype.kind == "f" or pixels.max() <= 1:
         pixels *= 255

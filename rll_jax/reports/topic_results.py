@@ -44,6 +44,7 @@ class Results(page.About):
         vocabulary: [V].
         proportions: [D, K].
         lengths: [D] words of each document that are in the vocabulary.
+        is_placed: [D] whether each has topics of its own; by default, if it has such a word.
         ids: [D] how the reader finds each document; by default its position from 0.
         texts: [D] documents. Only the typical ones are read.
         scores: By name. "perplexity", "completion_perplexity", "kl", "active_units", "npmi",
@@ -64,6 +65,7 @@ class Results(page.About):
     vocabulary: Column
     proportions: np.ndarray
     lengths: np.ndarray
+    is_placed: np.ndarray | None = None
     ids: Column | None = None
     texts: Column | None = None
     scores: Mapping[str, float | None] = dataclasses.field(default_factory=dict)
@@ -78,6 +80,11 @@ class Results(page.About):
     text_topics: Columns | None = None
     history: Sequence[Mapping[str, float]] = ()
     title: str = "Topic report"
+
+    @property
+    def is_empty(self) -> np.ndarray:
+        """[D] whether a document got the prior's proportions."""
+        return self.lengths == 0 if self.is_placed is None else ~self.is_placed
 
     def __post_init__(self) -> None:
         num_documents, num_topics = self.proportions.shape

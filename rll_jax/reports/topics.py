@@ -142,7 +142,7 @@ def _documents(results: Results) -> Columns:
         columns["period"] = labels[results.timeline.document_periods]
     if results.groups is not None:
         columns["group"] = results.groups
-    columns |= {"words": results.lengths, "empty": results.lengths == 0}
+    columns |= {"words": results.lengths, "empty": results.is_empty}
     return {**columns, **topic_columns(results.proportions)}
 
 

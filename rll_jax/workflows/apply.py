@@ -43,6 +43,7 @@ def run(
     day_first: bool | None = None,
     vocabulary_file: str | None = None,
     importance_samples: int = SCORING_SAMPLES,
+    encoder: str | None = None,
     data_dir: str | None = None,
     **options: Any,
 ) -> None:
@@ -63,6 +64,7 @@ def run(
             it, else those of training.
         vocabulary_file: The words of a file of counts; by default the one beside it.
         importance_samples: For an image model, the draws behind each log-likelihood.
+        encoder: Where the pretrained model that it was fitted with is now, if that has moved.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
         **options: Arguments of `read_table`.
     """
@@ -72,7 +74,7 @@ def run(
     rules.whole(0).check("reasons", reasons)
     target = atomic.local_path(output)
     _check_output(target, model_dir, data, vocabulary_file)
-    model = load(model_dir)
+    model = load(model_dir, encoder=encoder)
     for_topics = {
         "text_column": text_column,
         "time_column": time_column,
@@ -144,7 +146,7 @@ def _classify(
     new = sources.read_inputs(
         data,
         columns=table.columns if table else None,
-        image_shape=encoder.image_shape,
+        image_shape=() if encoder.takes_photos else encoder.image_shape,
         trained_decimal=table.decimal if table else None,
         as_shown=not table or table.version > 1,
         roles=roles,
@@ -152,7 +154,7 @@ def _classify(
     )
     probabilities = np.empty((len(model.classes_), len(new.ids)), np.float32)
     best: list[int] = []
-    encoded = encoder.encode(new.inputs)
+    encoded = model._encoded(new.inputs)
     for logits in model._logit_batches(encoded):
         probabilities[:, len(best) : len(best) + len(logits)] = special.softmax(logits, axis=1).T
         best += model._fitted.choose(logits).tolist()
@@ -178,7 +180,7 @@ def _find_topics(
     where["as_shown"] = model.preprocessor_.version > 1
     for corpus in filter(None, sources.read_corpus(data, **where)):
         documents = reading.documents(corpus, None, options, order, name=str(data))
-        documents = documents.counted(model.preprocessor_)
+        documents = model._ready(documents)
         parts.append(topic_report.text_columns(documents, model.transform(documents)))
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if empty := columns["empty"].sum():

@@ -15,6 +15,12 @@ from rll_jax.reports import classification, rare_class
 from rll_jax.workflows import holding_out
 from rll_jax.workflows.results import Context, Report
 
+_TIP = notes.Tip(
+    'This model learned from nothing. For photos, `encoder="auto"` downloads a pretrained model '
+    "(88 MB) and learns from what that sees in them, which is far more accurate unless there are "
+    "very many."
+)
+
 
 class Scored(NamedTuple):
     """One model's answers for some labels, which are comparable with its classes."""
@@ -38,11 +44,11 @@ def answers(models: Mapping[str, Classifier], encoded: Any, labels: Any) -> dict
     """Has each model answer for the same examples."""
     found = {}
     for name, model in models.items():
-        classes, fitted = model.classes_, model._fitted
+        classes, preference = model.classes_, model._fitted.policy.preference
         if labels.dtype == object and classes.dtype.kind in "iu":  # A word among the numbers.
             classes = classes.astype(str)
         own = labels if classes is model.classes_ else labels.astype(str)
-        given = Answers.of(fitted.logit_batches(encoded), own, classes, fitted.policy.preference)
+        given = Answers.of(model._logit_batches(encoded), own, classes, preference)
         found[name] = Scored(given, own, classes, rarest(model.class_counts_))
     return found
 
@@ -87,6 +93,8 @@ def make(
             )
             with notes.collect(pass_on=False), notes.showing():
                 reasons = first.explain(surest, first.classes_[rare.place])
+    if (shape := first.preprocessor_.image_shape) and (shape[2] == 3 or min(shape[:2]) > 32):
+        notes.add(_TIP)
     if isinstance(inputs, pd.DataFrame):
         inputs = inputs.drop(columns=list(test.roles.not_features), errors="ignore")
     results = classification.Results(

@@ -13,6 +13,7 @@ from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
 from rll_jax.estimators.classifier import policy, preparing
 from rll_jax.estimators.classifier.estimator import Classifier
+from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.io.examples import Examples
 from rll_jax.io.roles import Roles
 from rll_jax.io.tables import read_table
@@ -35,6 +36,7 @@ PLAIN = {
     "prior_correction": 0.0,
     "augmentation": 0.0,
     "inner_folds": 0,
+    "tuned_blocks": 0,
     "prevalence": "equal",
     **dict.fromkeys(("costs", "min_precision", "members", "text_columns")),
 }
@@ -126,7 +128,10 @@ def run(
     roles = roles._replace(**runs.pick(given, Roles))
 
     with runs.console() as console:
-        train, test = sources.read_labelled(data, roles=roles, **reading)
+        unopened = checked["encoder"] is not None
+        train, test = sources.read_labelled(data, roles=roles, unopened=unopened, **reading)
+        if train.inputs.ndim == 1:
+            notes.unused("the encoder resizes photos itself", image_size=image_size)
         train = holding_out.with_times(train)
         if test_data is not None:
             test = sources.read_test(test_data, train, **reading)
@@ -157,15 +162,18 @@ def run(
         if table and (outer or origin.is_held_out):
             leaks.warn(everything.inputs, everything.labels, table, facts)
         if not encoded.values.shape[1] and len(names) > 1:
-            notes.add("Only text is left to learn from. No network reads it, so no loss is used.")
+            notes.add("No network reads the columns that are left, so no losses are compared.")
             names[:] = [name for name in names if name != "plain"][:1]
         if names == ["plain"]:
             decisions = {k: x for k, x in given.items() if k in policy.OPTIONS and x != PLAIN[k]}
             notes.unused("the loss is plain", **decisions)
 
-        identity = *encoded.arrays, train.labels, *(x for x in facts if x is not None)
+        identity = preparing.identity(encoded, train.labels, facts)
         with runs.results_folder(workdir, "classify", TABLES, job, given, *identity) as folder:
             console.print_notes()
+            if pretrained := encoded.encoder.pretrained:  # All the models share its vectors.
+                shared = Encoder(pretrained.name, workdir=folder)
+                fitting = fitting._replace(given={**fitting.given, "encoder": shared})
             by_fold = []
             for number, fold in enumerate(outer, 1):
                 try:
@@ -261,4 +269,6 @@ def _shared_settings(models: dict[str, Classifier], given: dict[str, Any]) -> di
     if "plain" in models:
         resolved.append(models["plain"].settings_ | {k: first[k] for k in PLAIN if k in first})
     agreed = {name: x for name, x in first.items() if all(run[name] == x for run in resolved)}
+    if "least_per_batch" not in agreed:  # As a flag, this one would change that one's default.
+        agreed.pop("balanced_sampling", None)
     return {name: x for name, x in (given | agreed).items() if name != "loss"}

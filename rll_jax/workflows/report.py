@@ -28,7 +28,9 @@ _TEST_SOURCE = (
 )
 
 
-def report(model: Any, X: Any, y: Any = None, *, times: Any = None) -> Report:
+def report(
+    model: Any, X: Any, y: Any = None, *, times: Any = None, document_embeddings: Any = None
+) -> Report:
     """Scores a fitted model, and makes the page and the tables that its binary would write.
 
     The result has `.metrics` and `.save(folder)`, and shows itself in a notebook. Rows are named by
@@ -40,6 +42,7 @@ def report(model: Any, X: Any, y: Any = None, *, times: Any = None) -> Report:
         y: For a classifier, the labels. For a topic model, any groups to compare the topics' shares
             by, such as countries.
         times: For the dynamic ETM, each document's date.
+        document_embeddings: For a topic model that was fitted with such vectors, these documents'.
 
     Raises:
         InputError: If the data does not suit the model.
@@ -52,13 +55,15 @@ def report(model: Any, X: Any, y: Any = None, *, times: Any = None) -> Report:
     check_is_fitted(model)
     if not getattr(model, "periods_", None):
         notes.unused("the model has no periods", times=times)
+    if not isinstance(model, TopicModel):
+        notes.unused("the model finds no topics", document_embeddings=document_embeddings)
     with notes.showing() as found:
         notes.add(*model.notes_)
         context = Context("", found, _TEST_SOURCE, _settings(model), model.unused_settings_)
         if isinstance(model, Classifier):
             return _on_classifier(model, X, y, context)
         if isinstance(model, TopicModel):
-            return _on_topics(model, X, y, times, context)
+            return _on_topics(model, X, y, times, document_embeddings, context)
         images = pictures.as_images(X, name="X")
         test = Examples(images, None, np.arange(len(images)))
         seed = context.settings["seed"] or 0
@@ -75,6 +80,8 @@ def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Repor
     labels = inputs.complete_labels(y, count)
     if frame is not None:
         test = Examples(frame, labels, cells.row_names(frame))
+    elif model.preprocessor_.takes_photos and encoded.items is not None:
+        test = Examples(encoded.items[:, 0], labels, np.arange(count))
     else:
         test = Examples(
             X.tocsr() if sparse.issparse(X) else np.asarray(X), labels, np.arange(count)
@@ -84,11 +91,15 @@ def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Repor
     return classifier_report.make(models, test, parts, context)
 
 
-def _on_topics(model: TopicModel, X: Any, y: Any, times: Any, context: Context) -> Report:
+def _on_topics(
+    model: TopicModel, X: Any, y: Any, times: Any, embeddings: Any, context: Context
+) -> Report:
     order = model.calendar_.day_first if model.calendar_ else None
     X = list(X) if isinstance(X, Iterator) else X  # The texts are read more than once.
     groups = None if y is None else np.asarray(y, object).ravel().tolist()
-    documents = reading.documents(X, times, model.get_params(), order, groups=groups)
+    documents = reading.documents(
+        X, times, model.get_params(), order, groups=groups, embeddings=embeddings
+    )
     documents = documents.counted(model.preprocessor_)
     if not len(documents):
         raise InputError("X holds no document to report on.")

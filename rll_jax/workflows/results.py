@@ -78,7 +78,8 @@ class Context:
         return {
             "title": f"{title}: {pathlib.Path(self.name).name}" if self.name else title,
             "doubts": [spell(note) for note in self.notes if isinstance(note, notes.Doubt)],
-            "notes": [spell(note) for note in self.notes if not isinstance(note, notes.Doubt)],
+            "tips": [spell(note) for note in self.notes if isinstance(note, notes.Tip)],
+            "notes": [spell(x) for x in self.notes if not isinstance(x, notes.Doubt | notes.Tip)],
             "test_source": spell(self.test_source),
             "settings": {k: x for k, x in shown if x is not None and k not in self.unused},
         }

@@ -15,6 +15,12 @@ from rll_jax.workflows.results import Context, Report
 # Scores settle long before a large corpus is used up.
 _SCORED_DOCUMENTS = 10_000
 _REFERENCE_DOCUMENTS = 50_000
+_SHORT_TEXT_WORDS = 20
+_TIP = notes.Tip(
+    'These texts are short, and share few words. With ETM, `encoder="auto"` downloads a pretrained '
+    "model (91 MB for English, else 471) and groups them by their meaning as well, which gives far "
+    "cleaner topics."
+)
 
 
 def make(
@@ -40,7 +46,10 @@ def make(
         comparison: The validation scores of each number of topics that was tried.
         group_name: What the documents' groups are.
     """
+    shown = model._ready(shown)
     proportions = np.asarray(model.transform(shown))
+    if model._guide is None and shown.texts and np.median(reference.lengths) < _SHORT_TEXT_WORDS:
+        notes.add(_TIP)
     quality, npmi = topic_scores(model, reference)
     scores = held_out_scores(model, test) | quality
     embedded = hasattr(model, "word_embeddings_")
@@ -53,6 +62,7 @@ def make(
         vocabulary=model.vocabulary_,
         proportions=proportions,
         lengths=shown.lengths,
+        is_placed=shown.is_placed,
         ids=shown.ids,
         texts=shown.texts and [_excerpt(text) for text in shown.texts],
         scores=scores,
@@ -97,7 +107,7 @@ def topic_scores(model: TopicModel, documents: Documents) -> tuple[dict[str, flo
 
 def text_columns(documents: Documents, proportions: np.ndarray) -> dict[str, Any]:
     """One row for each whole text, even if it was cut: its id, if it is empty, its proportions."""
-    ids, lengths = documents.ids or range(len(documents)), documents.lengths
+    ids, lengths = documents.ids or range(len(documents)), documents.is_placed
     if documents.sources is not None:
         _, first = np.unique(documents.sources, return_index=True)
         ids = [str(ids[row]).rpartition("#")[0] for row in first]

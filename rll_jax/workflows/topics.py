@@ -13,6 +13,7 @@ from rll_jax.datasets import sources
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
+from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.estimators.topics import reading
 from rll_jax.estimators.topics.catalogue import MODELS
 from rll_jax.estimators.topics.estimator import TopicModel
@@ -116,12 +117,17 @@ def run(
 
         counts = _topic_counts(num_topics, len(train))
         job = {"model": model, "num_topics": counts, "seed": seed}
+        encoder = reading.choose_encoder(train, checked)
         identity = (
             train.counts if train.texts is None else train.texts,
             train.dates and train.dates.days,
         )
         with runs.results_folder(workdir, "topics", TABLES, job, shared, *identity) as folder:
             console.print_notes()
+            if encoder:
+                shared["encoder"] = Encoder(encoder.name, workdir=folder)
+                keeping = checked | {"encoder": shared["encoder"]}
+                train, test = (reading.embedded(x, encoder, keeping) for x in (train, test))
 
             def fit(documents: Documents, count: int, stage: str) -> TopicModel:
                 own: dict[str, Any] = {"num_topics": count, "paragraphs": paragraphs}

@@ -51,7 +51,10 @@ class ImagesOfRows(ImageModel):
 OWN_WORDS = "It is refused, but not in scikit-learn's words"
 NO_FEATURES = "Texts have no number of features, so there is no n_features_in_"
 EXPECTED_FAILURES = {
-    Classifier: {},
+    Classifier: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "Repeated rows fall in other folds"
+        for kind in ("dense", "sparse")
+    },
     TopicsOfWholeNumbers: {
         "check_complex_data": OWN_WORDS,
         "check_estimators_empty_data_messages": OWN_WORDS,
@@ -83,7 +86,7 @@ def test_scikit_learns_checks(estimator, check):
     [
         (Classifier("focal", alpha=0.25, epochs=1), X, "alpha"),
         (Classifier(channels=(4,), epochs=1), X, "channels"),
-        (Classifier(patience=2, epochs=1), X, "patience"),
+        (Classifier(patience=2, epochs=1, inner_folds=0), X, "patience"),
         (TopicModel("lda", num_topics=2, epochs=1, period="month"), TEXTS, "period"),
         (
             TopicModel("etm", num_topics=2, epochs=1, reflective_samples=2),

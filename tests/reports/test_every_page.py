@@ -143,7 +143,7 @@ def test_a_topic_models_two_losses_do_not_share_a_scale(tmp_path, rng, visit):
 
 def test_a_phone_shows_whole_charts_and_keeps_a_tables_names(tmp_path, kind, rng, visit):
     tab = visit(make(kind, rng).save(tmp_path), width=390)
-    for part in tab.locator("svg, picture img, #scores table, #classes table").all():
+    for part in tab.locator("svg, picture img, #scores table, #classes .scroll").all():
         if box := part.bounding_box():
             assert 0 <= box["x"] < box["x"] + box["width"] <= 390
             drawn = part.evaluate("x => x.viewBox?.baseVal.width ?? x.naturalWidth ?? 0")

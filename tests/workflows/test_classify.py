@@ -77,7 +77,9 @@ def test_no_flags_compare_losses_on_the_digits(tmp_path, monkeypatch, capsys):
     assert reflective > max(control, plain + 0.05)
     (folder,) = tmp_path.glob("runs/*/training")
     ours, theirs = (rll_jax.load(folder / name / "model").settings_ for name in list(scores)[:2])
-    assert ours | {"loss": "cross_entropy"} == theirs
+    assert (
+        ours | {"loss": "cross_entropy", "over": "inputs", "alpha": 0.5} == theirs
+    )  # Both unused.
     (report,) = tmp_path.glob("runs/*/report.html")
     assert str(report.relative_to(tmp_path)) in capsys.readouterr().out
 

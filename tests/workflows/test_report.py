@@ -127,7 +127,7 @@ def test_each_table_is_encoded_once_for_all_losses(tmp_path, monkeypatch):
     )
     X.assign(y=Y).to_csv(tmp_path / "a.csv", index=False)
     classify.run(data=tmp_path / "a.csv", workdir=tmp_path / "run", **CLASSIFIER)
-    assert len(rows) == 2 and sum(rows) == len(X)
+    assert sum(rows[:2]) == len(X) and rows[2:] == [10]  # The surest alarms are explained.
 
 
 def test_only_held_out_texts_are_counted_after_the_vocabulary_is_chosen(tmp_path, monkeypatch):

@@ -53,7 +53,9 @@ def reasons(
     model: Ensemble, view: View, classes: np.ndarray, usual: np.ndarray, table: FeatureEncoder
 ) -> np.ndarray:
     """[N, columns] how far the log-odds of each row's class fall if a column is as usual."""
-    others = View(np.tile(usual, (len(classes), 1)), sparse.csr_matrix(view.terms.shape))
+    others = View(
+        np.tile(usual, (len(classes), 1)), sparse.csr_matrix(view.terms.shape), 0 * view.embeddings
+    )
     is_own = classes[:, None] == np.arange(len(model.blend.bias))
     own, *changed = (
         logits[is_own] - special.logsumexp(np.where(is_own, -np.inf, logits), axis=1)
@@ -68,10 +70,13 @@ def _swapped(
     model: Ensemble, view: View, others: View, table: FeatureEncoder, folds: list[int] | None
 ) -> Iterator[np.ndarray]:
     """The logits of the rows as they are, then with each used column taken from `others`."""
-    dense, terms = np.split(table.sources, [view.values.shape[1]])
+    ends = np.cumsum([view.values.shape[1], view.terms.shape[1]])
+    dense, terms, embedded = np.split(table.sources, ends)
+    embedded = embedded.repeat(view.embeddings.shape[1] // max(len(embedded), 1))
     columns = np.array([-1, *np.unique(table.sources)])
+    cells = view.values.size + view.embeddings.size
     for part in np.array_split(
-        columns, min(1 + columns.size * view.values.size // _BATCH_CELLS, columns.size)
+        columns, min(1 + columns.size * cells // _BATCH_CELLS, columns.size)
     ):
         values = [np.where(dense == j, others.values, view.values) for j in part]
         words = [
@@ -80,5 +85,6 @@ def _swapped(
             else view.terms
             for j in part
         ]
-        logits = model.logits(View(np.concatenate(values), sparse.vstack(words, "csr")), folds)
-        yield from np.split(logits, len(part))
+        vectors = [np.where(embedded == j, others.embeddings, view.embeddings) for j in part]
+        swapped = View(np.concatenate(values), sparse.vstack(words, "csr"), np.vstack(vectors))
+        yield from np.split(model.logits(swapped, folds), len(part))

@@ -20,6 +20,7 @@ _OTHER_KINDS: dict[str, Any] = {
     "forest": members.Forest,
     "linear": members.Linear,
     "terms": members.LinearInTerms,
+    "embeddings": members.LinearInEmbeddings,
 }
 _BATCH_CELLS = 1 << 20
 # On fewer rows, scikit-learn's threads spend more time waiting for each other than they save.

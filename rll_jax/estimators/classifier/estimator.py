@@ -16,10 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators import storage
 from rll_jax.estimators.base import Arrays, Estimator
-from rll_jax.estimators.classifier import columns, fitted, fitting, policy, preparing
+from rll_jax.estimators.classifier import columns, fitted, fitting, policy, preparing, tuning
 from rll_jax.estimators.classifier.ensemble import Ensemble
 from rll_jax.estimators.classifier.job import View
 from rll_jax.estimators.classifier.settings import OWN_LOSS, RULES, ClassifierSettings
+from rll_jax.estimators.pretrained.chosen import Chosen
+from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.evaluation.classification import Answers
 from rll_jax.io import cells, names
 from rll_jax.models.classification.objective import LossFunction
@@ -42,8 +44,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     `X` is a table (a dense or sparse [N, F] matrix, or a data frame of pandas, polars or Arrow,
     with gaps, text and dates allowed) or images ([N, H, W] or [N, H, W, C], uint8 or floats in
-    [0, 1]). A setting left as None is chosen from the training data, and `settings_` shows what it
-    became.
+    [0, 1]). With an `encoder` it may be photos of any sizes, as paths, Pillow images or arrays. A
+    setting left as None is chosen from the training data, and `settings_` shows what it became.
 
     Args:
         loss: "reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal", "ldam",
@@ -55,17 +57,24 @@ class Classifier(ClassifierMixin, Estimator):
             `prevalence` gives or else at those of training.
         min_precision: For two classes, the share of the alarms for the rarer that must be right, at
             those same shares. Predictions then find as much of it as they can.
+        encoder: A pretrained model that reads the photos, or a table's columns of text or of
+            photos' file names: "auto", a name on the Hugging Face hub, or a folder. By default
+            none, and nothing is downloaded.
+        tuned_blocks: How many of its last blocks to train further, for three passes. There is then
+            one inner fold. It is slow on a CPU.
         drop_columns: A table's columns to leave out, by name or position.
         categorical_columns: Columns of categories, even if they look like numbers or identifiers.
         text_columns: Columns of free text. Those that mostly hold three words or more need no
             naming.
-        members: The kinds of model to blend, from networks, boosting, forest, linear and terms,
-            which is linear in words and large categories. By default all that suit the data.
+        members: The kinds of model to blend, from networks, boosting, forest, linear, terms,
+            which is linear in words and large categories, and embeddings, which is linear in the
+            encoder's vectors. By default all that suit the data.
         inner_folds: How many copies of each member are trained, each without one fold; 0 is a lone
-            network. By default 5, but 0 for images, for over 200 classes, and with `module`,
-            `network="mlp"`, `balanced_sampling`, `prior_correction`, `prior`, `feature_penalty` or
-            `validation_share`, unless another option needs held-out predictions. Copies after the
-            second are skipped once 2,500 rows of every class are held out.
+            network. By default 5, but 0 for images with no encoder, for over 200 classes, and with
+            `module`, `network="mlp"`, `balanced_sampling`, `prior_correction`, `prior`,
+            `feature_penalty` or `validation_share`, unless another option needs held-out
+            predictions. Copies after the second are skipped once 2,500 rows of every class are held
+            out.
         over: What the reflective loss compares each example with: the batch's other "targets",
             which corrects for imbalance, or its other "inputs", as in the paper. By default
             targets, unless `alpha`, `form`, `adaptive`, `reflective_samples`, `floor`, a prior
@@ -73,12 +82,13 @@ class Classifier(ClassifierMixin, Estimator):
         correction: Over targets, how far imbalance is corrected: 0 is not at all and 1 is in full.
         module: Your own Linen module, from a batch of standardised inputs to [B, classes] logits.
             It may take a `train` keyword, use the "dropout" stream and keep batch statistics.
-        network: "cnn", "mlp" or "embedding_mlp", which embeds each number first. By default images
-            get the first, and tables the last if they have inner folds.
-        hidden: The dense layers' widths. By default 128 in the CNN, and otherwise 128,128, or 64,64
-            after embeddings of under 100,000 rows.
-        channels: The CNN's convolutions' widths.
-        dropout: The dropout rate. By default 0.1 for images and 0 for tables.
+        network: "cnn", "resnet", "mlp" or "embedding_mlp", which embeds each number first. By
+            default tables get the last if they have inner folds. Colour images of 16 pixels or more
+            get the ResNet, unless `channels` or `hidden` is given, and other images the CNN.
+        hidden: The dense layers' widths. By default 128 in the CNN, none in the ResNet, and
+            otherwise 128,128, or 64,64 after embeddings of under 100,000 rows.
+        channels: The convolutions' widths. In the ResNet the default stands for 32,64,128.
+        dropout: The dropout rate. By default 0.1 for images, but 0 in the ResNet and for tables.
         alpha: The reflective weight, from 0 to 1. By default 1 over targets, and 0.5 over inputs.
         form: The reflective term's form, "strong" or "weak".
         adaptive: Whether the reflective term applies only to examples whose input is ignored.
@@ -94,14 +104,16 @@ class Classifier(ClassifierMixin, Estimator):
             to 0.5 for resampled images and 0.25 for balanced tables while a class is tiny, else 0.
         prior: Where that prior comes from: "counts" of the training labels, or "reflective", the
             model's own mean prediction for the training inputs.
-        augmentation: The strength of random shifts, turns and warps. By default 1 for images.
+        augmentation: The strength of random shifts, with turns and warps or for the ResNet with
+            mirroring. By default 1 for images.
         weight_penalty: The weight of the kernels' squared norm in the loss. By default it falls
             with the amount of data for the MLP on tables, and is otherwise 0.
         weight_decay: AdamW's decay of the kernels, with the same kind of default after embeddings.
         feature_penalty: The weight of a group lasso that lets the MLP drop useless features, with
             a default like that of `weight_penalty`.
         epochs: How long to train. A table's inner folds stop it, by default at 60 or sooner; else
-            the default is at least 1,500 steps and three passes over the data.
+            the default is at least 1,500 steps and three passes over the data, and for the ResNet
+            20 passes while that is under 5,000 steps.
         steps_per_epoch: By default about one pass over the data.
         batch_size: Examples per step. By default 64, and for a table's inner folds 128 or 256.
         learning_rate: Adam's step size. It is constant, and the parameters are averaged.
@@ -136,6 +148,8 @@ class Classifier(ClassifierMixin, Estimator):
         prevalence: str | Mapping[Any, float] = "equal",
         costs: str | Mapping[Any, float] | None = None,
         min_precision: float | None = None,
+        encoder: str | os.PathLike[str] | Encoder | None = None,
+        tuned_blocks: int = 0,
         drop_columns: Sequence[str] | None = None,
         categorical_columns: Sequence[str] | None = None,
         text_columns: Sequence[str] | None = None,
@@ -177,6 +191,8 @@ class Classifier(ClassifierMixin, Estimator):
         self.prevalence = prevalence
         self.costs = costs
         self.min_precision = min_precision
+        self.encoder = encoder
+        self.tuned_blocks = tuned_blocks
         self.drop_columns = drop_columns
         self.categorical_columns = categorical_columns
         self.text_columns = text_columns
@@ -238,11 +254,15 @@ class Classifier(ClassifierMixin, Estimator):
             module = settings.build(data.counts, encoder, self.module)
             run = dataclasses.asdict(settings)
             run |= {"module": self.module, "random_state": seed}
+            del run["encoder"]  # Its weights are a part of the data, wherever they lie.
             if callable(self.loss):
                 run["loss"] = fitting.describe(self.loss, settings.batch_size, len(data.classes))
             with self._claim(run, *data.identity) as folder:
                 own_loss = self.loss if callable(self.loss) else None
                 trainer = fitting.Trainer(settings, module, seed, own_loss, folder, self.progress)
+                if settings.encoder:
+                    data = self._with_embeddings(data, trainer)
+                encoder = data.examples.encoder
                 found, self.history_ = fitted.fit(data, trainer, options)
             self._set_fitted(settings, encoder, data.classes, data.counts, found)
         return self
@@ -271,7 +291,7 @@ class Classifier(ClassifierMixin, Estimator):
         if usual is None or table is None or not isinstance(model, Ensemble):
             raise InputError(_NO_COLUMNS)
         frame = cells.as_frame(X)
-        examples, parts = self.preprocessor_.encode(X if frame is None else frame), []
+        examples, parts = self._encoded(X if frame is None else frame), []
         for start in range(0, len(examples), _EXPLAINED_ROWS):
             part = examples[start : start + _EXPLAINED_ROWS]
             labels = self.predict(part) if label is None else np.full(len(part), label)
@@ -301,7 +321,31 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _logit_batches(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)
-        return self._fitted.logit_batches(self.preprocessor_.encode(X))
+        return self._fitted.logit_batches(self._encoded(X))
+
+    def _encoded(self, X: Any) -> inputs.Encoded:
+        examples, pretrained = self.preprocessor_.encode(X), self.preprocessor_.pretrained
+        return self._embedded(examples, pretrained) if self.settings_["encoder"] else examples
+
+    def _embedded(self, examples: inputs.Encoded, pretrained: Chosen) -> inputs.Encoded:
+        if examples.embeddings is not None and examples.encoder.pretrained is pretrained:
+            return examples
+        assert examples.items is not None
+        vectors = pretrained.embed(examples.items.ravel(), vars(self)).reshape(len(examples), -1)
+        encoder = dataclasses.replace(examples.encoder, pretrained=pretrained)
+        values = vectors if encoder.takes_photos else examples.values
+        return dataclasses.replace(examples, encoder=encoder, values=values, embeddings=vectors)
+
+    def _with_embeddings(
+        self, data: preparing.TrainingData, trainer: fitting.Trainer
+    ) -> preparing.TrainingData:
+        pretrained = data.examples.encoder.pretrained
+        data = data._replace(examples=self._embedded(data.examples, pretrained))
+        if not trainer.settings.tuned_blocks:
+            return data
+        blocks = tuning.tuned(pretrained.model(), data, trainer)
+        pretrained = dataclasses.replace(pretrained, tuned=blocks)
+        return data._replace(examples=self._embedded(data.examples, pretrained))
 
     def _set_fitted(
         self,
@@ -340,6 +384,8 @@ class Classifier(ClassifierMixin, Estimator):
             "classes_dtype": self.classes_.dtype.str,
         }
         more, arrays = self._fitted.export()
+        if pretrained := self.preprocessor_.pretrained:
+            more, arrays = more | {"encoder": pretrained.to_json()}, arrays | pretrained.tuned
         return config | more, arrays | {"class_counts": self.class_counts_}
 
     def _restore(self, config: Mapping[str, Any], arrays: Arrays) -> None:
@@ -349,7 +395,7 @@ class Classifier(ClassifierMixin, Estimator):
                 "This classifier was trained with your own module, and code is not stored: open "
                 "it with rll_jax.load(folder, module=...)."
             )
-        encoder = inputs.InputEncoder.from_json(config["inputs"])
+        encoder = inputs.InputEncoder.from_json(config["inputs"], Chosen.restore(config, arrays))
         classes = np.array(config["classes"], config["classes_dtype"])
         counts = arrays["class_counts"]
         module = settings.build(counts, encoder, self.module)

@@ -98,7 +98,9 @@ def fit(
     examples, table, weights = data.examples, data.examples.encoder.table, data.weights
     log_prior = np.log(np.bincount(data.labels, weights) / len(weights))
     policy = Policy.of(options, data.classes, log_prior)
-    if table is None:
+    if examples.encoder.takes_photos:
+        scaling = Scaling.of_embeddings(examples.values)
+    elif table is None:
         scaling = Scaling.of_images(examples.values)
     elif data.folds and job.is_wide(examples.values):
         scaling = Scaling(np.zeros(0), np.zeros(0))

@@ -100,7 +100,7 @@ class Trainer:
         counts = np.bincount(labels[kept], weights[kept])
 
         def batches(epoch: int) -> Iterator[Batch]:
-            plan = self._plan(kept, labels, weights, self.seed, epoch)
+            plan = self.plan(kept, labels, weights, self.seed, epoch)
             return (Batch(scaling(inputs[rows]), labels[rows]) for rows in plan)
 
         def validate(variables: Any) -> dict[str, float]:
@@ -126,7 +126,7 @@ class Trainer:
 
         def batches(epoch: int) -> Iterator[Batch]:
             seeds = enumerate(job.folds, self.seed * len(job.folds))
-            plans = [self._plan(x.kept, labels, job.weights, seed, epoch) for seed, x in seeds]
+            plans = [self.plan(x.kept, labels, job.weights, seed, epoch) for seed, x in seeds]
             return (Batch(inputs[rows], labels[rows]) for rows in np.stack(plans, -1))
 
         def validate(variables: Any) -> dict[str, float]:
@@ -143,7 +143,7 @@ class Trainer:
         has_knots = isinstance(self.module, networks.EmbeddingMLP)
         return slice(None, None, 1 + count // _MOST_KNOT_ROWS) if has_knots else slice(2)
 
-    def _plan(
+    def plan(
         self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, seed: int, epoch: int
     ) -> np.ndarray:
         """[steps, batch size] one epoch's draws from some rows."""
@@ -183,7 +183,7 @@ class Trainer:
             params = averaging.averaged(state.opt_state)
             return jax.device_get({"params": params, **state.model_state.collections})
 
-        objective = self._objective()
+        objective = self.objective()
         optimizer = _optimizer(settings.learning_rate, settings.weight_decay, len(copies))
         params, model_state = collections.pop("params"), ModelState(collections, np.float32(counts))
         result = training.train(
@@ -203,7 +203,8 @@ class Trainer:
         )
         return variables_of(result.state), result.history
 
-    def _objective(self) -> classification.ClassificationObjective:
+    def objective(self) -> classification.ClassificationObjective:
+        """The module under the chosen loss."""
         fields = dataclasses.fields(classification.ClassificationObjective)
         options = {field.name: getattr(self.settings, field.name) for field in fields[1:]}
         if self.own_loss is not None:

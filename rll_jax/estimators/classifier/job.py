@@ -20,26 +20,28 @@ _SCALED_CELLS = 1 << 20
 
 
 class View(NamedTuple):
-    """Examples as [N, ...] scaled values and [N, terms] sparse features. Either may be empty."""
+    """Examples as [N, ...] scaled values, sparse terms and embeddings. Any may be empty."""
 
     values: np.ndarray
     terms: sparse.csr_matrix
+    embeddings: np.ndarray
 
     @classmethod
     def of(cls, examples: Encoded, scaling: Scaling) -> Self:
         """Scales examples a part at a time, which takes little more memory than the result."""
+        none = np.zeros((len(examples), 0), np.float32)
         if examples.values.shape[1] and not scaling.mean.size:  # It was fitted as `is_wide`.
-            return cls(np.zeros((len(examples), 0), np.float32), sparse.csr_matrix(examples.values))
+            return cls(none, sparse.csr_matrix(examples.values), none)
         values = np.empty(examples.values.shape, np.float32)
         size = 1 + _SCALED_CELLS // max(values[0].size, 1)
         for start in range(0, len(values), size):
             values[start : start + size] = scaling(examples.values[start : start + size])
-        none = sparse.csr_matrix((len(values), 0), dtype=np.float32)
-        return cls(values, none if examples.terms is None else examples.terms)
+        terms = sparse.csr_matrix(none) if examples.terms is None else examples.terms
+        return cls(values, terms, none if examples.embeddings is None else examples.embeddings)
 
     def take(self, rows: Any) -> "View":
         """The examples at some places."""
-        return View(self.values[rows], self.terms[rows])
+        return View(*(part[rows] for part in self))
 
 
 @dataclasses.dataclass(frozen=True)

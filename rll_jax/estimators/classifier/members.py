@@ -54,19 +54,28 @@ class LinearInTerms(NamedTuple):
 
     @classmethod
     def fit(cls, job: Job) -> Self:
-        """Weakens the penalty while the held-out rows gain by it."""
-        best, least = None, np.inf
-        for strength in (3.0, 30.0, 300.0):
-            tried = cls(*_regressions(job, job.view.terms, strength, _MOST_TERM_ROWS))
-            _, loss = job.blend([job.held_scores(tried)])
-            if not loss < least:
-                break
-            best, least = tried, loss
-        return best or tried
+        """Fits one for each fold."""
+        return _best_regressions(cls, job, job.view.terms, (3.0, 30.0, 300.0))
 
     def scores(self, view: View, folds: Sequence[int]) -> np.ndarray:
         """See the module's summary."""
         return view.terms @ self.kernel[folds].mean(0) + self.bias[folds].mean(0)
+
+
+class LinearInEmbeddings(NamedTuple):
+    """The same on a pretrained encoder's vectors."""
+
+    kernel: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        """Fits one for each fold."""
+        return _best_regressions(cls, job, job.view.embeddings, (3.0, 10.0, 30.0, 100.0, 300.0))
+
+    def scores(self, view: View, folds: Sequence[int]) -> np.ndarray:
+        """See the module's summary."""
+        return view.embeddings @ self.kernel[folds].mean(0, float) + self.bias[folds].mean(0)
 
 
 class Boosting(NamedTuple):
@@ -167,6 +176,18 @@ def _training_rows(job: Job, most: int) -> Iterator[tuple[np.ndarray, Any, np.nd
         totals = np.bincount(job.labels[rows], weights)
         log_prior = np.log(totals[totals > 0] / totals.sum())
         yield rows, weights if np.ptp(weights) else None, log_prior
+
+
+def _best_regressions(kind: Any, job: Job, inputs: Any, strengths: Sequence[float]) -> Any:
+    """Weakens the penalty while the held-out rows gain by it."""
+    best, least = None, np.inf
+    for strength in strengths:
+        tried = kind(*_regressions(job, inputs, strength, _MOST_TERM_ROWS))
+        _, loss = job.blend([job.held_scores(tried)])
+        if not loss < least:
+            break
+        best, least = tried, loss
+    return best or tried
 
 
 def _regressions(job: Job, inputs: Any, strength: float, most: int) -> tuple[np.ndarray, ...]:

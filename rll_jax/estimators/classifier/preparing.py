@@ -1,15 +1,19 @@
 """From the arguments of `Classifier.fit` to encoded examples in inner folds."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators.classifier import job, settings
+from rll_jax.estimators.pretrained import store
+from rll_jax.estimators.pretrained.chosen import Chosen
 from rll_jax.io import cells
 from rll_jax.preprocessing import inputs, leaks
 from rll_jax.preprocessing.features import Kinds
@@ -54,18 +58,38 @@ class TrainingData(NamedTuple):
     @property
     def identity(self) -> list[Any]:
         """What must be the same for a run to resume."""
-        return [*self.examples.arrays, self.labels, *(x for x in self.facts if x is not None)]
+        return identity(self.examples, self.labels, self.facts)
+
+
+def identity(examples: inputs.Encoded, labels: Any, facts: RowFacts) -> list[Any]:
+    """All that a model sees of some training examples, in a form that can be summed."""
+    seen = [examples.values, examples.terms, labels, *facts]
+    if examples.items is not None:
+        keys = b"".join(map(store.key, examples.items.ravel()))
+        seen += [examples.encoder.pretrained.digest, np.frombuffer(keys, np.uint8)]
+    return [x for x in seen if x is not None]
 
 
 def encode(options: Mapping[str, Any], X: Any, *, are_related: bool) -> inputs.Encoded:
     """Fits an encoder that suits the checked options, and encodes the training examples."""
     is_crossed = settings.needs_folds(options, are_related=are_related)
-    takes_terms = options["members"] is None or "terms" in options["members"]
+    is_crossed |= settings.prefers_folds(options)
+    takes_terms = not options["members"] or bool({"terms", "embeddings"} & {*options["members"]})
+    kinds, name = Kinds(*(options[name] or () for name in Kinds._fields)), options["encoder"]
+    photos: list[str] = []
+    if name and is_crossed and isinstance(X, pd.DataFrame):
+        told = kinds.by_name(list(map(str, X.columns)), "The table")
+        photos = [x for x in inputs.photo_columns(X) if x not in told]
+        # With both kinds of column, a model that is named says which it is for.
+        if photos and name != "auto" and Chosen.of(name, None).reads == "texts":
+            photos = []
     return inputs.fit_encode(
         X,
         flag_empty=options["module"] is None,  # It may count on the width of its input.
-        kinds=Kinds(*(options[name] or () for name in Kinds._fields)),
-        with_terms=takes_terms and (is_crossed or settings.prefers_folds(options)),
+        kinds=kinds,
+        with_terms=takes_terms and is_crossed,
+        photos=photos,
+        choose=name and functools.partial(Chosen.suiting, name),
     )
 
 
@@ -93,14 +117,16 @@ def prepare(
             raise folds.impossible(facts.groups, facts.times)
         if times is None:
             made = made[: max(2, math.ceil(count * _ENOUGH_HELD / np.bincount(labels).min()))]
+        if options["tuned_blocks"] and examples.items is not None:
+            # The encoder is tuned once, so only the rows that it does not learn can judge.
+            made = [fold for fold in made if len(fold.held)][-1:]
     if not made and not examples.values.shape[1]:
         raise InputError("A lone network cannot read text or large categories: give `inner_folds`.")
     table = examples.encoder.table
-    if is_preferred and not made and table and table.terms:
-        notes.warn(
-            f"Too few rows can be held out to learn from {quoted(x.name for x in table.terms)}."
-        )
-        encoder = inputs.InputEncoder(dataclasses.replace(table, terms=()), None)
+    if is_preferred and not made and table and (table.terms or table.embedded):
+        unread = dict.fromkeys([*(x.name for x in table.terms), *table.embedded])
+        notes.warn(f"Too few rows can be held out to learn from {quoted(unread)}.")
+        encoder = inputs.InputEncoder(dataclasses.replace(table, terms=(), embedded=()), None)
         examples = inputs.Encoded(encoder, examples.values)
     if made:
         _warn_of_unseen(classes, labels, made)

@@ -11,11 +11,12 @@ import numpy as np
 from rll_jax.errors import InputError
 from rll_jax.estimators import options
 from rll_jax.estimators.classifier import job, policy
+from rll_jax.estimators.pretrained import chosen as chosen_encoders
 from rll_jax.losses.cross_entropy import DEFAULT_ALPHA
-from rll_jax.models.classification import networks, objective
+from rll_jax.models.classification import networks, objective, resnet
 from rll_jax.preprocessing.inputs import Encoded, InputEncoder
 
-MEMBERS = ("networks", "boosting", "forest", "linear", "terms")
+MEMBERS = ("networks", "boosting", "forest", "linear", "terms", "embeddings")
 
 
 def _listed(value: Any) -> tuple[Any, ...]:
@@ -44,8 +45,10 @@ RULES = {
         f"one of {', '.join(objective.LOSSES)}, or a function",
         lambda loss: callable(loss) or loss in objective.LOSSES,
     ),
+    "encoder": chosen_encoders.RULE,
+    "tuned_blocks": options.whole(0),
     "over": options.one_of(("inputs", "targets")),
-    "network": options.one_of(("cnn", "embedding_mlp", "mlp", "module")),
+    "network": options.one_of(("cnn", "resnet", "embedding_mlp", "mlp", "module")),
     "form": options.one_of(("strong", "weak")),
     "prior": options.one_of(("counts", "reflective")),
     "dropout": options.SHARE,
@@ -62,6 +65,7 @@ OWN_LOSS = "function"
 _LEAST_STEPS_PER_EPOCH = 50
 _MOST_CROSS_FITTED_CLASSES = 200
 _MOST_EMBEDDED_WIDTH = 512
+_LEAST_PHOTO_SIDE = 16
 # The options that only a lone network's recipe has, with the values that leave them unused.
 _LONE_OPTIONS = {
     "module": None,
@@ -115,6 +119,8 @@ class ClassifierSettings:
     inner_folds: int = 0
     members: tuple[str, ...] = ("networks",)
     weight_decay: float = 0.0
+    encoder: str | None = None
+    tuned_blocks: int = 0
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, examples: Encoded) -> Self:
@@ -134,24 +140,35 @@ class ClassifierSettings:
             chosen[name] = value if chosen[name] is None else chosen[name]
             return chosen[name]
 
-        images, own = examples.encoder.table is None, given["module"] is not None
+        shape, own = examples.encoder.image_shape, given["module"] is not None
+        images, photos = shape is not None, examples.encoder.takes_photos
         crossed, size = bool(chosen["inner_folds"]), int(counts.sum())
-        for_tables = "embedding_mlp" if crossed else "mlp"
-        network = default("network", "module" if own else "cnn" if images else for_tables)
+        has_no_widths = given["channels"] == networks.CNN.channels
+        usual = "embedding_mlp" if crossed and not photos else "mlp"
+        if shape is not None:
+            is_colour = shape[2] == 3 and min(shape[:2]) >= _LEAST_PHOTO_SIDE
+            usual = "resnet" if is_colour and has_no_widths and given["hidden"] is None else "cnn"
+        network = default("network", "module" if own else usual)
         if (network == "module") != own:
             raise InputError("Give either `module`, or a built-in `network`.")
-        if images and network == "embedding_mlp":
+        if (images or photos) and network == "embedding_mlp":
             raise InputError("That `network` needs a table, and this data is images.")
         chosen["members"] = _members(chosen, counts, examples)
+        is_read = photos or "embeddings" in chosen["members"]
+        chosen["encoder"] = examples.encoder.pretrained.name if is_read else None
+        if network == "resnet":
+            chosen["channels"] = resnet.ResNet.channels if has_no_widths else given["channels"]
+            default("hidden", ())
         if own and chosen["dtype"] != "float32":
             raise InputError("`dtype` is for the built-in networks. Set it in your own module.")
         is_small = network == "embedding_mlp" and size < 100_000
         default("hidden", (128,) if network == "cnn" else (64, 64) if is_small else (128, 128))
         default("batch_size", 64 if images or not crossed else 128 if size < 10_000 else 256)
-        default("dropout", 0.1 if images else 0.0)
+        default("dropout", 0.1 if images and network != "resnet" else 0.0)
         augmented = default("augmentation", float(images))
-        if not images and (network == "cnn" or augmented):
-            raise InputError("The CNN and `augmentation` need images, and this data is a table.")
+        if not images and (network in ("cnn", "resnet") or augmented):
+            seen = "an encoder's vectors" if photos else "a table"
+            raise InputError(f"The CNN and `augmentation` need images, and this data is {seen}.")
 
         if callable(chosen["loss"]):
             chosen["loss"] = OWN_LOSS
@@ -181,7 +198,7 @@ class ClassifierSettings:
         effective_size = len(counts) ** 2 / (1 / counts).sum()
         if not balanced and chosen["loss"] != "class_balanced":
             effective_size = 3 * effective_size if topped_up else counts.sum()
-        penalised = network == "mlp" and not images
+        penalised = network == "mlp" and not images and not photos
         default("weight_penalty", float(f"{0.1 / effective_size:.2g}") * penalised)
         default("feature_penalty", float(f"{0.45 / effective_size**0.5:.2g}") * penalised)
         if chosen["feature_penalty"] and network != "mlp":
@@ -189,12 +206,14 @@ class ClassifierSettings:
 
         one_pass = math.ceil(size / chosen["batch_size"])
         # A weight that no row needs fades over some tens of passes.
-        default("weight_decay", round(min(0.3, 8 / one_pass), 3) * (network == "embedding_mlp"))
+        decays = network in ("embedding_mlp", "resnet") or photos
+        default("weight_decay", round(min(0.3, 8 / one_pass), 3) * decays)
         if crossed and not images:
             default("steps_per_epoch", int(np.clip(0.8 * one_pass, 25, 400)))
             default("epochs", 60)
         steps = default("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
-        default("epochs", math.ceil(max(1500, 3 * one_pass) / steps))
+        least = np.clip(20 * one_pass, 1500, 5000) if network == "resnet" else 1500
+        default("epochs", math.ceil(max(least, 3 * one_pass) / steps))
         return cls(**chosen)
 
     def unused(self) -> dict[str, str]:
@@ -203,8 +222,11 @@ class ClassifierSettings:
         if self.loss != "reflective":
             names = ("over", "correction", *_PAPER_OPTIONS)
             found |= dict.fromkeys(names, "the loss is not the reflective one")
-        if self.network != "cnn":
+        if self.network not in ("cnn", "resnet"):
             found["channels"] = "the network is not the CNN"
+        if self.encoder is None:
+            found["encoder"] = "no member reads photos or a column of `text_columns`"
+            found["tuned_blocks"] = "no `encoder` is used"
         if self.network == "module":
             found |= dict.fromkeys(("hidden", "dropout"), "the network is your own module")
         if self.balanced_sampling:
@@ -219,7 +241,8 @@ class ClassifierSettings:
             given = (name for name in ("validation_share", "prior_correction") if vars(self)[name])
             found |= dict.fromkeys(given, "`inner_folds` does its job")
         if "networks" not in self.members:
-            found |= dict.fromkeys(("loss", "module"), "no network is among the `members`")
+            names = ("module", *["loss"] * (not self.tuned_blocks or self.encoder is None))
+            found |= dict.fromkeys(names, "no network is among the `members`")
         return found
 
     def build(
@@ -228,8 +251,8 @@ class ClassifierSettings:
         """The network, for training examples with these [C] class counts."""
         if module is not None:
             return module
-        if self.network == "cnn":
-            return networks.CNN(len(counts), self.channels, self.hidden, self.dropout, self.dtype)
+        if kind := {"cnn": networks.CNN, "resnet": resnet.ResNet}.get(self.network):
+            return kind(len(counts), self.channels, self.hidden, self.dropout, self.dtype)
         mlp = networks.MLP(len(counts), self.hidden, self.dropout, self.dtype)
         if self.network == "mlp" or encoder.table is None:
             return mlp
@@ -245,10 +268,11 @@ def needs_folds(given: Mapping[str, Any], *, are_related: bool) -> bool:
     """Whether something is asked for that only held-out predictions can give."""
     decides = given["prevalence"] != "equal" or given["costs"] or given["min_precision"]
     mixes = given["members"] not in (None, ("networks",)) or given["text_columns"]
+    mixes = mixes or (given["encoder"] and given["tuned_blocks"])
     if (decides or mixes) and given["inner_folds"] == 0:
         raise InputError(
-            "`prevalence`, `costs`, `min_precision`, `members` and `text_columns` rest on held-out "
-            "predictions, so `inner_folds` cannot be 0."
+            "`prevalence`, `costs`, `min_precision`, `members`, `text_columns` and `tuned_blocks` "
+            "rest on held-out predictions, so `inner_folds` cannot be 0."
         )
     if given["inner_folds"] is not None:
         return given["inner_folds"] > 0
@@ -262,9 +286,9 @@ def prefers_folds(given: Mapping[str, Any]) -> bool:
 
 
 def suits_folds(examples: Encoded, num_classes: int) -> bool:
-    """Whether this is a table whose held-out predictions are cheap, or which has terms."""
-    is_cheap = num_classes <= _MOST_CROSS_FITTED_CLASSES
-    return examples.encoder.table is not None and (is_cheap or examples.terms is not None)
+    """Whether held-out predictions are cheap, or there are terms or embeddings to learn from."""
+    is_cheap = examples.encoder.table is not None and num_classes <= _MOST_CROSS_FITTED_CLASSES
+    return is_cheap or examples.terms is not None or examples.items is not None
 
 
 def _members(chosen: Mapping[str, Any], counts: np.ndarray, examples: Encoded) -> tuple[str, ...]:
@@ -273,9 +297,10 @@ def _members(chosen: Mapping[str, Any], counts: np.ndarray, examples: Encoded) -
         return ("networks",)
     is_wide = job.is_wide(examples.values)
     is_dense = not is_wide and examples.values.shape[1] > 0
-    is_table = is_dense and examples.values.ndim == 2
+    is_table = is_dense and examples.encoder.table is not None
     possible = dict.fromkeys(MEMBERS, is_table) | {"networks": is_dense}
     possible["terms"] = is_wide or examples.terms is not None
+    possible["embeddings"] = examples.items is not None
     if chosen["members"] is not None:
         if unfit := [kind for kind in chosen["members"] if not possible[kind]]:
             raise InputError(f"`members` has {unfit[0]!r}, which this data gives no features.")

@@ -1,6 +1,7 @@
 """`TopicModel`'s models by name, and the rules of its options."""
 
 from rll_jax.estimators import options
+from rll_jax.estimators.pretrained import chosen
 from rll_jax.estimators.topics.dynamic_etm import DynamicETMSettings
 from rll_jax.estimators.topics.etm import ETMSettings
 from rll_jax.estimators.topics.lda import LDASettings
@@ -19,6 +20,8 @@ RULES = {
     "max_share": options.number("above 0 and at most 1", lambda x: 0 < x <= 1),
     "inference_steps": options.whole(0),
     "embeddings": options.PATH,
+    "encoder": chosen.RULE,
+    "encoder_weight": options.POSITIVE,
     **dict.fromkeys(("num_topics", "max_words", "min_documents"), options.COUNT),
     **dict.fromkeys(("hidden_sizes", "lstm_sizes"), options.WIDTHS),
     **dict.fromkeys(

@@ -17,8 +17,12 @@ from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.estimators import options, storage
 from rll_jax.estimators.base import Arrays, Estimator
+from rll_jax.estimators.pretrained.chosen import Chosen
+from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.estimators.topics import fitting, reading
 from rll_jax.estimators.topics.catalogue import MODELS, RULES
+from rll_jax.estimators.topics.etm import ETMSettings
+from rll_jax.estimators.topics.guide import Guide
 from rll_jax.estimators.topics.settings import TopicSettings
 from rll_jax.evaluation import bands, coherence, perplexity
 from rll_jax.preprocessing.calendar import Calendar
@@ -45,6 +49,11 @@ class TopicModel(TransformerMixin, Estimator):
         objective: "vae", "iwae", "rae" or "contrast", which stops collapse. ETM's default is
             "vae" and the neural model's "rae".
         random_state: Fixes every draw.
+        encoder: A pretrained model of texts, whose embeddings guide ETM or the dynamic ETM: "auto",
+            a name on the Hugging Face hub, or a folder. It helps most with short texts. By default
+            none, and nothing is downloaded.
+        encoder_weight: How much a document's embedding counts beside the words of an average
+            document; 2 by default. Less gives more mixed proportions.
         max_words: The vocabulary keeps this many words, those in most documents; 10,000 by default.
         min_documents: Drops words in fewer documents; by default 5, or less in a small corpus.
         max_share: Drops words in a larger share of the documents; 0.7 by default.
@@ -118,6 +127,8 @@ class TopicModel(TransformerMixin, Estimator):
         num_topics: int = 50,
         objective: str | None = None,
         random_state: int | None = 0,
+        encoder: str | os.PathLike[str] | Encoder | None = None,
+        encoder_weight: float | None = None,
         max_words: int | None = None,
         min_documents: int | None = None,
         max_share: float | None = None,
@@ -164,6 +175,8 @@ class TopicModel(TransformerMixin, Estimator):
         self.num_topics = num_topics
         self.objective = objective
         self.random_state = random_state
+        self.encoder = encoder
+        self.encoder_weight = encoder_weight
         self.max_words = max_words
         self.min_documents = min_documents
         self.max_share = max_share
@@ -207,7 +220,13 @@ class TopicModel(TransformerMixin, Estimator):
         self.progress = progress
 
     def fit(
-        self, X: Any, y: Any = None, *, times: Any = None, vocabulary: Iterable[str] | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        times: Any = None,
+        vocabulary: Iterable[str] | None = None,
+        document_embeddings: Any = None,
     ) -> Self:
         """Chooses the vocabulary and fits the topics.
 
@@ -217,24 +236,37 @@ class TopicModel(TransformerMixin, Estimator):
             y: Ignored.
             times: Each document's date, for a model of topics over time.
             vocabulary: The words to count, or the names of the matrix's columns.
+            document_embeddings: [documents, E] vectors of your own, in place of an `encoder`'s.
 
         Raises:
             InputError: If a setting or the data is unusable.
             DivergenceError: If the loss turns NaN or runs away.
         """
-        self._fit(X, times, vocabulary)
+        self._fit(X, times, vocabulary, document_embeddings)
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, times: Any = None, vocabulary: Iterable[str] | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        times: Any = None,
+        vocabulary: Iterable[str] | None = None,
+        document_embeddings: Any = None,
     ) -> np.ndarray:
         """Fits the topics and returns the documents' proportions, reading them only once."""
-        documents = self._fit(X, times, vocabulary)
+        documents = self._fit(X, times, vocabulary, document_embeddings)
         return documents.by_text(self._proportions(documents))
 
-    def transform(self, X: Any, *, times: Any = None) -> np.ndarray:
-        """Returns [documents, topics] proportions; the prior's for one with no known word."""
-        documents = self._read(X, times).counted(self.preprocessor_)
+    def transform(
+        self, X: Any, *, times: Any = None, document_embeddings: Any = None
+    ) -> np.ndarray:
+        """Returns [documents, topics] proportions.
+
+        A document with no known word is placed by its embedding, or else gets the prior's. Give
+        `document_embeddings` if `fit` had them.
+        """
+        documents = self._ready(self._read(X, times, document_embeddings))
         proportions = self._proportions(documents)
         return proportions if isinstance(X, Documents) else documents.by_text(proportions)
 
@@ -247,6 +279,8 @@ class TopicModel(TransformerMixin, Estimator):
         self, X: Any, *, times: Any = None, importance_samples: int = 100
     ) -> dict[str, float]:
         """Scores new documents by importance sampling. Empty ones do not count.
+
+        Only their words are read, since an embedding would give away those to be predicted.
 
         Args:
             X: Texts and token lists are halved in reading order, and counts at random.
@@ -356,12 +390,15 @@ class TopicModel(TransformerMixin, Estimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _fit(self, X: Any, times: Any, words: Iterable[str] | None) -> Documents:
+    def _fit(self, X: Any, times: Any, words: Iterable[str] | None, embeddings: Any) -> Documents:
         """Fits the model, and returns all the documents, counted."""
         with self._fitting() as checked:
-            documents = reading.with_vocabulary(
-                reading.documents(X, times, checked), checked, words
-            )
+            documents = reading.documents(X, times, checked, embeddings=embeddings)
+            documents = reading.with_vocabulary(documents, checked, words)
+            encoder = reading.choose_encoder(documents, checked)
+            documents = reading.embedded(documents, encoder, vars(self))
+            if encoder:
+                _check_width(documents, encoder.width)
             notes.add(*documents.notes)
             if documents.dates is None:
                 notes.unused(f"the model {self.model} is static", times=times)
@@ -369,20 +406,36 @@ class TopicModel(TransformerMixin, Estimator):
             settings, vectors = plan.settings, plan.embeddings and plan.embeddings.vectors
             run = self._plain_params() | dataclasses.asdict(settings)
             run["random_state"] = checked["random_state"]
-            with self._claim(run, *plan.everything, vectors) as folder:
+            data = [*plan.everything, vectors]
+            if plan.guide:  # The encoder's weights, or the user's vectors, are a part of the data.
+                data.append(encoder.digest if encoder else documents.embeddings)
+                del run["encoder"]
+            with self._claim(run, *data) as folder:
                 result = plan.fit(checked, folder)
             params = jax.device_get(settings.fitted(result.state))
             assert documents.vocabulary is not None
+            self._encoder, self._guide = encoder, plan.guide
             self._set_fitted(settings, params, documents.vocabulary, plan.calendar)
             self.history_, self.epoch_ = result.history, result.epoch
         return documents
 
-    def _read(self, X: Any, times: Any) -> Documents:
+    def _read(self, X: Any, times: Any, embeddings: Any = None) -> Documents:
         check_is_fitted(self)
         order = self.calendar_.day_first if self.calendar_ else None
         if self.calendar_ is None:
             notes.unused(f"the model {self.model} is static", times=times)
-        return reading.documents(X, times, self._reading_options(), order)
+        return reading.documents(X, times, self._reading_options(), order, embeddings=embeddings)
+
+    def _ready(self, documents: Documents) -> Documents:
+        """Counts and embeds documents as in training, unless that has been done."""
+        documents = documents.counted(self.preprocessor_)
+        if self._guide is None:
+            notes.unused("the fit had none", document_embeddings=documents.embeddings)
+            return dataclasses.replace(documents, embeddings=None)
+        if documents.texts is not None:
+            documents = reading.embedded(documents, self._encoder, vars(self))
+        _check_width(documents, len(self._guide.centre))
+        return documents
 
     def _reading_options(self) -> dict[str, Any]:
         """The options, but with the model that was fitted, whatever has been set since."""
@@ -391,7 +444,13 @@ class TopicModel(TransformerMixin, Estimator):
 
     def _proportions(self, documents: Documents) -> np.ndarray:
         periods = reading.periods_of_new(documents, self.calendar_)
-        return self._settings.proportions(self._params, documents.counts, periods)
+        settings, leads = self._settings, None
+        if self._guide and documents.embeddings is None:
+            notes.warn("With no `document_embeddings`, documents were placed by their words alone.")
+        elif self._guide and documents.embeddings is not None:
+            assert isinstance(settings, ETMSettings)
+            leads = settings.lead_tokens * self._guide(documents.embeddings, documents.counts)
+        return settings.proportions(self._params, documents.counts, periods, leads)
 
     def _set_fitted(
         self,
@@ -405,10 +464,12 @@ class TopicModel(TransformerMixin, Estimator):
         self.calendar_, self.periods_ = calendar, calendar and calendar.labels
         self.topic_word_ = settings.topic_word(params)
         self.settings_ = {k: x for k, x in dataclasses.asdict(settings).items() if hasattr(self, k)}
+        self.settings_ |= {"encoder": self._encoder.name} if self._encoder else {}
 
     def _unused_options(self) -> dict[str, str]:
         names = () if self.calendar_ else ("period", "day_first")
-        return self._settings.unused() | dict.fromkeys(names, f"the model {self.model} is static")
+        found = self._settings.unused() | dict.fromkeys(names, f"the model {self.model} is static")
+        return found | ({} if self._guide else {"encoder_weight": "there is no `encoder`"})
 
     def _plain_params(self) -> dict[str, Any]:
         params = super()._plain_params()
@@ -423,13 +484,20 @@ class TopicModel(TransformerMixin, Estimator):
             "vocabulary": self.preprocessor_.to_json(),
             "calendar": self.calendar_ and self.calendar_.to_json(),
             "epoch": self.epoch_,
+            "encoder": self._encoder and self._encoder.to_json(),
         }
-        return config, storage.flatten(self._params, "params")
+        return config, storage.flatten(self._params, "params") | storage.flatten(
+            self._guide, "guide"
+        )
 
     def _restore(self, config: Mapping[str, Any], arrays: Arrays) -> None:
         if config["model"] not in MODELS:
             raise InputError(f"This release has no {config['model']!r} model. Upgrade rll_jax.")
         settings = MODELS[config["model"]](**storage.with_tuples(config["settings"]))
+        self._encoder = Chosen.restore(config, arrays)
+        self._guide = (
+            storage.named_tuple(arrays, Guide, "guide") if "guide/bias" in arrays else None
+        )
         self._set_fitted(
             settings,
             storage.unflatten(arrays, "params", settings.parameter_shapes()),
@@ -452,3 +520,8 @@ class TopicModel(TransformerMixin, Estimator):
         if (column := self.preprocessor_.find(word)) is None:
             raise InputError(f"{word!r} is not in the vocabulary.")
         return column
+
+
+def _check_width(documents: Documents, width: int) -> None:
+    if documents.embeddings is not None and (found := documents.embeddings.shape[1]) != width:
+        raise InputError(f"`document_embeddings` has {found} columns, and the model takes {width}.")

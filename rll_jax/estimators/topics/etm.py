@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from rll_jax import training
 from rll_jax.errors import InputError
@@ -39,10 +40,14 @@ class ETMSettings(AutoencodingSettings):
     coherence_weight: float = 0.2
     diversity_weight: float = 0.2
     start: str = "lda"
+    # The pseudo-counts that a document's embedding gives it, and 0 with no embeddings.
+    lead_tokens: float = 0.0
 
     def __post_init__(self) -> None:
         if self.start not in ("lda", "random"):
             raise InputError(f"ETM's `start` is 'lda' or 'random', not {self.start!r}.")
+        if self.lead_tokens and not self.inference_steps:
+            raise InputError("Documents' embeddings need `inference_steps` above 0.")
         if self.tune_embeddings and self.embeddings is None:
             raise InputError("`tune_embeddings` needs a file of word vectors in `embeddings`.")
 
@@ -92,7 +97,11 @@ class ETMSettings(AutoencodingSettings):
         rng = np.random.default_rng(inputs.seed)
         totals = word_statistics.word_totals(inputs.counts)[:, None] + 0.5
         topics = None
-        if self.start == "lda":
+        if self.start == "lda" and inputs.leads is not None:
+            shares = normalize(inputs.leads.astype(float) ** 4, "l1")
+            topics = inputs.counts.T @ shares + max(self.word_prior, 0.01)
+            topics /= topics.sum(0)
+        elif self.start == "lda":
             settings = LDASettings.resolve(CorpusSize.of(inputs.counts, self.num_topics), {})
             topics = settings.topic_word(settings.fit(inputs.stage("lda")).state.params).T
         bias = np.log(totals / totals.sum()) * self.word_bias

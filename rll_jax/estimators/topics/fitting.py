@@ -10,6 +10,7 @@ from scipy import sparse
 from rll_jax import notes, training
 from rll_jax.errors import InputError
 from rll_jax.estimators.topics.catalogue import MODELS
+from rll_jax.estimators.topics.guide import Guide
 from rll_jax.estimators.topics.settings import CorpusSize, FitInputs, TopicSettings
 from rll_jax.evaluation import perplexity
 from rll_jax.io.embeddings import Embeddings, read_embeddings
@@ -20,8 +21,9 @@ from rll_jax.training import splits
 # The options that every model shares. All others belong to the model's own settings.
 _COMMON = {"model", "num_topics", "random_state", "validation_share", "patience", "workdir"}
 _COMMON |= {"progress", "max_words", "min_documents", "max_share", "stop_words", "tokenizer"}
-_COMMON |= {"period", "day_first", "paragraphs"}
+_COMMON |= {"period", "day_first", "paragraphs", "encoder", "encoder_weight"}
 _VALIDATION_SAMPLES = 10
+_ENCODER_WEIGHT = 2.0
 
 
 class Part(NamedTuple):
@@ -46,6 +48,8 @@ class Plan(NamedTuple):
     everything: Part
     train: Part
     validation: Part
+    guide: Guide | None
+    leads: np.ndarray | None
 
     @classmethod
     def of(cls, documents: Documents, options: Mapping[str, Any]) -> Self:
@@ -68,20 +72,31 @@ class Plan(NamedTuple):
                     "All dates fall in one period, so nothing can drift; try a shorter `period`."
                 )
         everything = Part(documents.counts, periods)
-        train, validation = map(everything.take, _split(everything, options))
+        rows, aside = _split(everything, options, is_embedded=documents.embeddings is not None)
+        train, validation = everything.take(rows), everything.take(aside)
+        size = CorpusSize.of(train.counts, options["num_topics"])
+        if documents.embeddings is not None:
+            tokens = (
+                (options["encoder_weight"] or _ENCODER_WEIGHT)
+                * size.num_tokens
+                / size.num_documents
+            )
+            own["lead_tokens"] = float(f"{tokens:.3g}")
         if options["embeddings"] is not None:
             assert documents.vocabulary is not None
             embeddings = read_embeddings(options["embeddings"], documents.vocabulary.words)
-            size = embeddings.vectors.shape[1]
-            if own.setdefault("embedding_size", size) != size:
+            width = embeddings.vectors.shape[1]
+            if own.setdefault("embedding_size", width) != width:
                 raise InputError(
-                    f"{options['embeddings']} has vectors of {size} numbers. Leave out "
+                    f"{options['embeddings']} has vectors of {width} numbers. Leave out "
                     "`embedding_size`."
                 )
-        settings = MODELS[options["model"]].resolve(
-            CorpusSize.of(train.counts, options["num_topics"]), own
-        )
-        return cls(settings, calendar, embeddings, everything, train, validation)
+        settings, guide, leads = MODELS[options["model"]].resolve(size, own), None, None
+        if documents.embeddings is not None:
+            vectors = documents.embeddings[rows]
+            guide = Guide.fit(vectors, train.counts, size.num_topics, options["random_state"])
+            leads = own["lead_tokens"] * guide(vectors, train.counts)
+        return cls(settings, calendar, embeddings, everything, train, validation, guide, leads)
 
     def fit(self, options: Mapping[str, Any], workdir: pathlib.Path | None) -> training.Result:
         """Trains the model, and validates it by completing the documents that were set aside."""
@@ -93,6 +108,7 @@ class Plan(NamedTuple):
             options["progress"],
             self.embeddings,
             self.train.periods,
+            self.leads,
         )
         if not counts.shape[0]:
             return settings.fit(inputs)
@@ -106,16 +122,19 @@ class Plan(NamedTuple):
         return settings.fit(inputs, validate, options["patience"])
 
 
-def _split(everything: Part, options: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _split(
+    everything: Part, options: Mapping[str, Any], *, is_embedded: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rows to train on, and those set aside. Neither has an empty or undated one."""
     (counts, periods), total = everything, everything.counts.shape[0]
     usable = np.flatnonzero(counts.getnnz(1))
     if not len(usable):
         raise InputError("No document holds a word of the vocabulary.")
     if empty := total - len(usable):
+        fate = "are placed by their embeddings" if is_embedded else "get the prior's proportions"
         (notes.doubt if empty > total / 10 else notes.add)(
             f"{empty:,} of {total:,} documents hold no word of the vocabulary. They were left out "
-            "of training, and get the prior's proportions."
+            f"of training, and {fate}."
         )
     if periods is not None and (undated := np.count_nonzero(periods < 0)):
         notes.doubt(

@@ -1,19 +1,22 @@
 """From what a user passes to `Documents`, alike in training and afterwards."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from rll_jax import notes
 from rll_jax.errors import InputError
+from rll_jax.estimators.pretrained.chosen import Chosen
 from rll_jax.estimators.topics.catalogue import MODELS
+from rll_jax.estimators.topics.etm import ETMSettings
 from rll_jax.io.corpora import Corpus
 from rll_jax.preprocessing.calendar import Calendar
 from rll_jax.preprocessing.documents import Documents
 
 _VOCABULARY_OPTIONS = ("max_words", "min_documents", "max_share", "stop_words", "tokenizer")
+_TEXTS_FOR_LANGUAGE = 1000
 
 
 def documents(
@@ -24,6 +27,7 @@ def documents(
     *,
     name: str = "times",
     groups: list[Any] | None = None,
+    embeddings: Any = None,
 ) -> Documents:
     """Dates and cuts documents as a model's options ask, unless that has been done.
 
@@ -34,12 +38,17 @@ def documents(
         trained_day_first: The order of the training dates, for dates that do not settle theirs.
         name: What messages call the source of the dates.
         groups: Any groups to compare the documents by.
+        embeddings: The user's vectors, of which a text's paragraphs all get the text's.
     """
     if isinstance(X, Documents):
         return X
-    found, rows = Documents.of(X), None
+    # An encoder reads the texts a second time.
+    is_read_twice = options["encoder"] is not None and isinstance(X, Iterator)
+    found, rows = Documents.of(list(X) if is_read_twice else X), None
     if groups is not None:
         found = dataclasses.replace(found, groups=groups)
+    if embeddings is not None:
+        found = found.with_embeddings(embeddings)
     if MODELS[options["model"]].dated:
         if times is None and isinstance(X, Corpus):
             if X.times is None:
@@ -52,8 +61,37 @@ def documents(
             name=name,
             rows=rows,
         )
-    has_markup = options["tokenizer"] in (None, "words")
-    return found.cut(has_markup=has_markup) if options["paragraphs"] else found
+    return found.cut(has_markup=_has_markup(options)) if options["paragraphs"] else found
+
+
+def choose_encoder(found: Documents, options: Mapping[str, Any]) -> Chosen | None:
+    """Follows the checked `encoder`, and refuses any embeddings for a model that takes none."""
+    kind, name = MODELS[options["model"]], options["encoder"]
+    if (name or found.embeddings is not None) and not issubclass(kind, ETMSettings):
+        raise InputError(
+            f'{kind.label} takes no `encoder` and no `document_embeddings`. Use `model="etm"`.'
+        )
+    if name is None:
+        return None
+    return Chosen.suiting(
+        name, found.sample(_TEXTS_FOR_LANGUAGE).prose(has_markup=_has_markup(options))
+    )
+
+
+def embedded(
+    found: Documents,
+    encoder: Chosen | None,
+    options: Mapping[str, Any],
+) -> Documents:
+    """Has any encoder read the documents, unless they have embeddings."""
+    if encoder is None or found.embeddings is not None:
+        return found
+    vectors = encoder.embed(found.prose(has_markup=_has_markup(options)), options)
+    return dataclasses.replace(found, embeddings=vectors)
+
+
+def _has_markup(options: Mapping[str, Any]) -> bool:
+    return options["tokenizer"] in (None, "words")
 
 
 def with_vocabulary(

@@ -21,7 +21,7 @@ from rll_jax.errors import InputError
 from rll_jax.estimators.topics.word_statistics import word_totals
 from rll_jax.evaluation import perplexity
 from rll_jax.io.embeddings import Embeddings
-from rll_jax.models.topics.bags import Bags, Inference
+from rll_jax.models.topics.bags import Bags, Inference, Led
 from rll_jax.training import packing
 
 MAX_TOPICS = 2000
@@ -41,6 +41,7 @@ class FitInputs:
         progress: Whether to show a progress bar.
         embeddings: Word vectors from the user's file, if any.
         periods: Each document's period, for a model of topics over time.
+        leads: [documents, topics] see `bags.Led`, if there are document embeddings.
     """
 
     counts: sparse.csr_matrix
@@ -49,6 +50,7 @@ class FitInputs:
     progress: bool | None = None
     embeddings: Embeddings | None = None
     periods: np.ndarray | None = None
+    leads: np.ndarray | None = None
 
     def stage(self, name: str) -> Self:
         """The inputs of a first stage of training, which has checkpoints of its own."""
@@ -182,7 +184,7 @@ class TopicSettings(abc.ABC):
         packer = self.packer(inputs.counts, inputs.periods, self.batch_size)
         return training.train(
             *self.prepare(inputs, packer.num_batches),
-            lambda epoch: packer.batches((inputs.seed, epoch)),
+            lambda epoch: _led(packer.batches((inputs.seed, epoch)), inputs.leads),
             epochs=self.epochs,
             key=jax.random.key(inputs.seed),
             validate=validate,
@@ -198,15 +200,19 @@ class TopicSettings(abc.ABC):
         return np.ascontiguousarray(topics / topics.sum(-1, keepdims=True))
 
     def proportions(
-        self, params: Any, counts: sparse.csr_matrix, periods: np.ndarray | None = None
+        self,
+        params: Any,
+        counts: sparse.csr_matrix,
+        periods: np.ndarray | None = None,
+        leads: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Returns [D, K] proportions, which for an empty document are the prior's."""
+        """Returns [D, K] proportions, which for an empty document with no leads are the prior's."""
         params = jax.device_put(params)
         result = np.empty((counts.shape[0], self.num_topics), np.float32)
-        for batch in self.in_few_shapes(counts, periods):
+        for batch in _led(self.in_few_shapes(counts, periods), leads):
             real = batch.documents >= 0
             result[batch.documents[real]] = np.asarray(_proportions(self, params, batch))[real]
-        empty = counts.getnnz(1) == 0
+        empty = (counts.getnnz(1) == 0) & (leads is None or ~leads.any(1))
         result[empty] = self.prior_proportions(params, None if periods is None else periods[empty])
         return result
 
@@ -237,6 +243,10 @@ class _Infer:
 
     def __call__(self, params: Any, bags: Bags, key: jax.Array, samples: int) -> Inference:
         return self.settings.infer(params, bags, key, samples)
+
+
+def _led(batches: Iterable[Any], leads: np.ndarray | None) -> Iterable[Any]:
+    return batches if leads is None else (Led(x, leads[x.documents]) for x in batches)
 
 
 def _check_size(num_topics: int, num_words: int, embedding_size: int) -> None:

@@ -43,6 +43,20 @@ def distort(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Arr
     return _sample(images, rows, columns).reshape(images.shape)
 
 
+def shift_and_mirror(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Array:
+    """Mirrors half of [B, H, W, C] photos, and shifts each by up to an eighth at strength 1.
+
+    Whole pixels move, so nothing is blurred. The edges extend outward.
+    """
+    batch, height, width, _ = images.shape
+    down, across, side = jax.random.uniform(key, (3, batch, 1), minval=-1)
+    rows = jnp.arange(height) + jnp.rint(strength * down * height / 8)
+    columns = jnp.arange(width) + jnp.rint(strength * across * width / 8)
+    columns = jnp.where((side < 0) & (strength > 0), columns[:, ::-1], columns)
+    rows, columns = rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
+    return images[jnp.arange(batch)[:, None, None], rows[:, :, None], columns[:, None]]
+
+
 def _basis(height: int, width: int) -> np.ndarray:
     """[2 + knots x knots, H x W]: each pixel's two offsets from the centre, and the bumps."""
     offsets = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2

@@ -56,6 +56,7 @@ class ClassificationObjective:
     augmentation: float = 0.0
     weight_penalty: float = 0.0
     feature_penalty: float = 0.0
+    network: str = "cnn"
 
     def __call__(
         self,
@@ -72,7 +73,9 @@ class ClassificationObjective:
         distortion_key, dropout_key, partner_key = jax.random.split(key, 3)
         inputs = batch.inputs
         if train and self.augmentation:
-            inputs = augmentation.distort(distortion_key, inputs, self.augmentation)
+            for_photos = self.network == "resnet"
+            change = augmentation.shift_and_mirror if for_photos else augmentation.distort
+            inputs = change(distortion_key, inputs, self.augmentation)
         logits, collections = self.module.apply(
             {"params": params, **model_state.collections},
             inputs,

@@ -42,6 +42,19 @@ class Bags(Protocol):
         """[B] numbers in the corpus, negative for padding."""
 
 
+class Led(NamedTuple):
+    """`Bags` with [B, K] pseudo-counts, which say what topics to expect of each document.
+
+    They act as tokens whose topics are known, and so as a Dirichlet factor on the proportions.
+    """
+
+    bags: Any
+    leads: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.bags, name)
+
+
 class Inference(NamedTuple):
     """What a topic model makes of a batch. Objectives and held-out scores both start from it.
 
@@ -83,6 +96,11 @@ def document_sums(rows: jax.Array, bags: Bags) -> jax.Array:
 def lengths(bags: Bags) -> jax.Array:
     """Returns [B] numbers of tokens."""
     return document_sums(bags.counts.sum(1), bags)
+
+
+def leads(bags: Bags) -> Any:
+    """Returns the [B, K] pseudo-counts of `Led` bags, and of any others 0."""
+    return bags.leads if isinstance(bags, Led) else 0.0
 
 
 def look_up(table: jax.Array, bags: Bags) -> Entries:
@@ -173,9 +191,13 @@ def mixture_log_likelihood(
     if isinstance(topics, _Table):
         log_probabilities = jnp.log(proportions @ topics.values.T + _TINY)
         dense_counts = _spread(counts, len(topics.values), bags)
-        return jnp.einsum("bnv,bv->bn", log_probabilities, dense_counts)
-    log_probabilities = jnp.log(word_probabilities(topics, proportions, bags))
-    return document_sums(jnp.einsum("rnl,rl->rn", log_probabilities, counts), bags)
+        total = jnp.einsum("bnv,bv->bn", log_probabilities, dense_counts)
+    else:
+        log_probabilities = jnp.log(word_probabilities(topics, proportions, bags))
+        total = document_sums(jnp.einsum("rnl,rl->rn", log_probabilities, counts), bags)
+    if isinstance(bags, Led):
+        total += jnp.einsum("bnk,bk->bn", jnp.log(proportions + _TINY), bags.leads)
+    return total
 
 
 def assign(topics: Entries, weights: jax.Array, bags: Bags) -> jax.Array:

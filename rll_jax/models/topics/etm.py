@@ -49,12 +49,12 @@ class Encoder(nn.Module):
             sums = bags_lib.project(kernel, bags)
             return self._posterior(sums / jnp.maximum(lengths, 1) + bias, num_topics)
 
-        topics = jax.lax.stop_gradient(topics)
+        topics, leads = jax.lax.stop_gradient(topics), bags_lib.leads(bags)
         counts = jax.lax.fori_loop(
             0,
             self.inference_steps,
-            lambda _, counts: _PSEUDO_COUNT + bags_lib.assign(topics, counts, bags),
-            jnp.ones((len(lengths), num_topics)),
+            lambda _, counts: _PSEUDO_COUNT + leads + bags_lib.assign(topics, counts, bags),
+            jnp.ones((len(lengths), num_topics)) + leads,
         )
         log_counts = jnp.log(counts)
         logits = log_counts - log_counts.mean(1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Pretrained transformers that turn a text or a photo into a vector."""
