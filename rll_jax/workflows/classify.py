@@ -193,9 +193,9 @@ def run(
             )
             notes.add(*(note for note in models[names[0]].notes_ if not note.startswith(ignored)))
             settings = {**origin.settings, **reading, **job, **_shared_settings(models, given)}
-            told = [*console.notes, *_legend(names)]
+            notes.add(*_legend(names))
             unused |= origin.unused
-            context = Context(str(data), told, source, settings | roles._asdict(), unused)
+            context = Context(str(data), console.notes, source, settings | roles._asdict(), unused)
             parts = by_fold or [classifier_report.answers(models, encoded_test, test.labels)]
             report = classifier_report.make(models, test, parts, context)
             report.save(folder)
@@ -203,8 +203,6 @@ def run(
     runs.say("", f"{'loss':<16}{'accuracy':>10}{'balanced':>10}{'macro F1':>10}")
     for name, row in report.metrics["losses"].items():
         runs.say(f"{name:<16}" + "".join(f"{row[score]:>10.3f}" for score in _PRINTED))
-    if legend := _legend(names):
-        runs.say("", *legend)
     runs.say_where(folder)
     return report.metrics
 

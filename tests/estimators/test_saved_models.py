@@ -53,7 +53,16 @@ MODELS = {
     "svae": rll_jax.ImageModel("svae", **PICTURES, num_components=2),
     "kvae": rll_jax.ImageModel("kvae", **PICTURES, num_components=2),
 }
-INPUTS = {"table": TABLE, "messy": MESSY, "pages": PAGES}
+# The first format version had none of these.
+NEWER = {
+    "ensemble": rll_jax.Classifier(
+        **CLASSIFIER, text_columns=["note"], costs={"b": 2}, inner_folds=2
+    ),
+    "resnet": rll_jax.Classifier(**CLASSIFIER, network="resnet", channels=(2, 2)),
+    "guided": rll_jax.TopicModel("etm", **ETM),
+}
+INPUTS = {"table": TABLE, "messy": MESSY, "pages": PAGES, "ensemble": TABLE.assign(note=TEXTS)}
+VECTORS = np.eye(3)[ROWS % 3] + np.cos(ROWS)[:, None] / 5
 
 
 def outputs(name, model):
@@ -63,15 +72,19 @@ def outputs(name, model):
         return {"classes": model.classes_, "probabilities": model.predict_proba(inputs)}
     if isinstance(model, rll_jax.TopicModel):
         proportions = model.transform(
-            INPUTS.get(name, TEXTS)[3:6], times=YEARS[3:6] if model.periods_ else None
+            INPUTS.get(name, TEXTS)[3:6],
+            times=YEARS[3:6] if model.periods_ else None,
+            document_embeddings=VECTORS[3:6] if name == "guided" else None,
         )
         return {"words": model.vocabulary_, "topics": model.topic_word_, "proportions": proportions}
     methods = ("transform", "component_weights", "reconstruct")
     return {method: getattr(model, method)(IMAGES[:2]) for method in methods}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(v, x) for v in range(1, FORMAT_VERSION + 1) for x in (MODELS if v == 1 else MODELS | NEWER)],
+)
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_saved_model_opens_and_gives_its_old_outputs(tmp_path, version, name, saved_again):
     folder = HERE / f"saved_models_v{version}" / name
@@ -94,7 +107,10 @@ def write(name, model):
             YEARS if name == "dynamic_etm" else None,
             PAGE_WORDS if name == "pages" else None,
         )
-        model.fit(INPUTS.get(name, TEXTS), times=times, vocabulary=words)
+        vectors = VECTORS if name == "guided" else None
+        model.fit(
+            INPUTS.get(name, TEXTS), times=times, vocabulary=words, document_embeddings=vectors
+        )
     else:
         model.fit(INPUTS.get(name, IMAGES), LABELS)
     model.save(FOLDER / name)
@@ -103,6 +119,6 @@ def write(name, model):
 
 
 if __name__ == "__main__":
-    for name, model in MODELS.items():
+    for name, model in (MODELS | NEWER).items():
         if not (FOLDER / name).exists():
             write(name, model)

@@ -223,7 +223,7 @@ class ClassifierSettings:
             names = ("over", "correction", *_PAPER_OPTIONS)
             found |= dict.fromkeys(names, "the loss is not the reflective one")
         if self.network not in ("cnn", "resnet"):
-            found["channels"] = "the network is not the CNN"
+            found["channels"] = "the network has no convolutions"
         if self.encoder is None:
             found["encoder"] = "no member reads photos or a column of `text_columns`"
             found["tuned_blocks"] = "no `encoder` is used"

@@ -12,6 +12,7 @@ import huggingface_hub
 import jax
 import numpy as np
 import safetensors.numpy
+import tqdm.auto
 from flax import traverse_util
 from huggingface_hub import errors
 
@@ -86,11 +87,21 @@ def as_params(weights: Mapping[str, np.ndarray], like: Any, name: str) -> Any:
     return jax.device_put(traverse_util.unflatten_dict(found, sep="."))
 
 
+class _LateBar(tqdm.auto.tqdm):
+    """Stays hidden for files that are in the cache already."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.pop("name", None)  # Only the hub's own bar takes this.
+        super().__init__(*args, **options | {"delay": 2, "disable": None})
+
+
 @functools.cache
 def _download(name: str, patterns: tuple[str, ...]) -> pathlib.Path:
     """With no network, the hub's client answers from its cache."""
     try:
-        return pathlib.Path(huggingface_hub.snapshot_download(name, allow_patterns=[*patterns]))
+        return pathlib.Path(
+            huggingface_hub.snapshot_download(name, allow_patterns=[*patterns], tqdm_class=_LateBar)
+        )
     except Exception as error:  # The client has a type for each way that a request can fail.
         status = _status(error) or _status(error.__cause__)
         if isinstance(error, errors.HFValidationError) or status in (401, 403, 404):
