@@ -35,6 +35,7 @@ nav:
       - api.md
       - examples.md
       - classifier.md
+      - encoders.md
       - binaries.md
       - inputs.md
       - texts.md
