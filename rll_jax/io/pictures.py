@@ -35,12 +35,16 @@ def open_picture(path: Path) -> Image.Image:
 def as_photos(X: Iterable[Any]) -> Sequence[Photo]:
     """Checks paths, Pillow images or arrays, which may differ in size. No file is read."""
     if hasattr(X, "__array__") and np.asarray(X).dtype.kind not in "OU":
+        if np.ndim(X) == 3 and np.shape(X)[-1] in (3, 4):  # type: ignore[arg-type]
+            raise InputError("X seems to be one colour photo. Put it in a list.")
         return list(as_images(X, name="X"))
     photos = [Path(x).expanduser() if isinstance(x, str | os.PathLike) else x for x in X]
     for place, photo in enumerate(photos):
         if isinstance(photo, Path):
             if not os.path.isfile(photo):  # noqa: PTH113, since `Path` fails on a long text.
                 raise InputError(f"The encoder reads photos, and {quoted([photo])} is no file.")
+        elif photo is None or np.isscalar(photo):
+            raise InputError(f"Photo {place} is {photo!r}, and no path, picture or array.")
         elif not isinstance(photo, Image.Image):
             photos[place] = as_images(np.asarray(photo)[None], name=f"Photo {place}")[0]
     return photos
@@ -125,7 +129,8 @@ def stack(
         if index and pixels.shape[:2] != out.shape[1:3]:
             raise InputError(
                 f"{names[index]} is {picture.width} x {picture.height} pixels, but {names[0]} is "
-                f"{out.shape[2]} x {out.shape[1]}. Give `image_size` to crop and resize them all."
+                f"{out.shape[2]} x {out.shape[1]}. Give `image_size` to crop and resize them all. "
+                'With `encoder="auto"`, a classifier takes any sizes.'
             )
         if pixels.shape[2] > out.shape[3]:
             check_size(len(names) * pixels.size, f"The set with {names[index]}")

@@ -1,9 +1,10 @@
 """A classifier's view of `X` and `y`: checked, and encoded alike in training and prediction."""
 
 import dataclasses
+import itertools
 import os
 import pathlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +50,7 @@ class InputEncoder:
         """Checks and encodes examples, unless that has been done."""
         if isinstance(X, Encoded):
             return X
+        X = gathered(X, may_be_texts=not self.takes_photos)
         if not self.takes_photos:
             return self._encode(_checked(X))
         if not are_photos(X):
@@ -115,6 +117,19 @@ class Encoded:
         return Encoded(self.encoder, *taken)
 
 
+def gathered(X: Any, *, may_be_texts: bool = True) -> Any:
+    """Makes a list of an iterator, and of plain texts a table with the one column "text"."""
+    X = list(X) if isinstance(X, Iterator) else X
+    if not may_be_texts or isinstance(X, str | Encoded) or sparse.issparse(X) or not np.iterable(X):
+        return X
+    if cells.as_frame(X) is not None:
+        return X
+    first = next((x for x in itertools.islice(X, 100) if isinstance(x, str)), None)
+    if first is None or first.lower().endswith(pictures.SUFFIXES) or os.path.isfile(first):  # noqa: PTH113
+        return X
+    return pd.DataFrame({"text": list(X)})
+
+
 def are_photos(X: Any) -> bool:
     """Whether X is images of one size or of many, or paths to them, and no table."""
     if isinstance(X, str) or sparse.issparse(X) or cells.as_frame(X) is not None:
@@ -124,12 +139,12 @@ def are_photos(X: Any) -> bool:
 
 
 def photo_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns whose cells all name picture files, or are empty."""
+    """The columns most of whose filled cells name picture files."""
     found = []
     for name, column in frame.items():
-        if column.dtype.kind == "O" and len(text := cells.trimmed_text(column.dropna()[:1000])):
+        if column.dtype.kind in "OU" and len(text := cells.trimmed_text(column.dropna()[:1000])):
             named = text.str.lower().str.endswith(pictures.SUFFIXES)
-            found += [str(name)] * bool(named.any() and (named | (text == "")).all())
+            found += [str(name)] * bool(2 * named.sum() > (text != "").sum())
     return found
 
 
@@ -164,6 +179,8 @@ def fit_encode(
         notes.unused("the data is images", **{k: x or None for k, x in kinds._asdict().items()})
         if choose:
             return InputEncoder(None, None, choose(None)).encode(X)
+        if isinstance(next(iter(X)), str | os.PathLike):
+            raise InputError('X names files. To learn from photos on disk, give `encoder="auto"`.')
     checked = _checked(X)
     if checked.ndim != 2:
         return Encoded(InputEncoder(None, checked.shape[1:]), checked)
@@ -172,6 +189,8 @@ def fit_encode(
             checked, flag_empty=flag_empty, kinds=kinds, with_terms=with_terms, photos=photos
         )
         texts = tuple(x.name for x in table.terms if x.rarities)
+        if photos and texts:
+            notes.add(f"The encoder reads the photos, so {quoted(texts)} counts by words alone.")
         table = dataclasses.replace(table, embedded=table.embedded or texts * bool(choose))
         pretrained = None
         if choose and table.embedded:

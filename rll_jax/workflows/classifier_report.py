@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from rll_jax import notes
+from rll_jax.errors import quoted
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.evaluation.classification import Answers, ProbabilityScorer, rarest, scores
 from rll_jax.io.examples import Examples
+from rll_jax.preprocessing.inputs import photo_columns
 from rll_jax.preprocessing.row_facts import RowFacts
 from rll_jax.reports import classification, rare_class
 from rll_jax.workflows import holding_out
@@ -19,6 +21,10 @@ _TIP = notes.Tip(
     'This model learned from nothing. For photos, `encoder="auto"` downloads a pretrained model '
     "(88 MB) and learns from what that sees in them, which is far more accurate unless there are "
     "very many."
+)
+_COLUMNS_TIP = (
+    'With `encoder="auto"`, a pretrained model (about 90 MB) would be downloaded to read {}. That '
+    "helps most where examples are few."
 )
 
 
@@ -95,6 +101,12 @@ def make(
                 reasons = first.explain(surest, first.classes_[rare.place])
     if (shape := first.preprocessor_.image_shape) and (shape[2] == 3 or min(shape[:2]) > 32):
         notes.add(_TIP)
+    if (table := first.preprocessor_.table) and not first.preprocessor_.pretrained:
+        readable = [x.name for x in table.terms if x.rarities]
+        if readable := readable + (
+            photo_columns(inputs) if isinstance(inputs, pd.DataFrame) else []
+        ):
+            notes.add(notes.Tip(_COLUMNS_TIP.format(quoted(readable))))
     if isinstance(inputs, pd.DataFrame):
         inputs = inputs.drop(columns=list(test.roles.not_features), errors="ignore")
     results = classification.Results(

@@ -73,7 +73,9 @@ def report(
 def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Report:
     if y is None:
         raise InputError("A classifier's report needs the labels, `y`.")
-    frame = cells.as_frame(X)
+    frame = cells.as_frame(
+        X := inputs.gathered(X, may_be_texts=not model.preprocessor_.takes_photos)
+    )
     with notes.collect(prefix="Test data: "):
         encoded = model.preprocessor_.encode(X if frame is None else frame)
     count = encoded.values.shape[0]

@@ -122,7 +122,9 @@ def run(
             train.counts if train.texts is None else train.texts,
             train.dates and train.dates.days,
         )
-        with runs.results_folder(workdir, "topics", TABLES, job, shared, *identity) as folder:
+        # A default folder's name already depends on the encoder.
+        held_to = job | ({"encoder": encoder and encoder.name} if workdir else {})
+        with runs.results_folder(workdir, "topics", TABLES, held_to, shared, *identity) as folder:
             console.print_notes()
             if encoder:
                 shared["encoder"] = Encoder(encoder.name, workdir=folder)

@@ -104,8 +104,8 @@ class Classifier(ClassifierMixin, Estimator):
             to 0.5 for resampled images and 0.25 for balanced tables while a class is tiny, else 0.
         prior: Where that prior comes from: "counts" of the training labels, or "reflective", the
             model's own mean prediction for the training inputs.
-        augmentation: The strength of random shifts, with turns and warps or for the ResNet with
-            mirroring. By default 1 for images.
+        augmentation: The strength of random shifts and, but for the ResNet, of turns and warps.
+            By default 1 for images.
         weight_penalty: The weight of the kernels' squared norm in the loss. By default it falls
             with the amount of data for the MLP on tables, and is otherwise 0.
         weight_decay: AdamW's decay of the kernels, with the same kind of default after embeddings.

@@ -77,6 +77,9 @@ def encode(options: Mapping[str, Any], X: Any, *, are_related: bool) -> inputs.E
     takes_terms = not options["members"] or bool({"terms", "embeddings"} & {*options["members"]})
     kinds, name = Kinds(*(options[name] or () for name in Kinds._fields)), options["encoder"]
     photos: list[str] = []
+    X = inputs.gathered(X)
+    if name and not is_crossed and isinstance(X, pd.DataFrame):
+        notes.add("An `encoder` reads a table's columns only with `inner_folds`.")
     if name and is_crossed and isinstance(X, pd.DataFrame):
         told = kinds.by_name(list(map(str, X.columns)), "The table")
         photos = [x for x in inputs.photo_columns(X) if x not in told]
@@ -97,6 +100,7 @@ def prepare(
     options: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, groups: Any, times: Any
 ) -> TrainingData:
     """Checks and encodes everything, and settles whether there are inner folds."""
+    X = inputs.gathered(X)
     are_related, frame = groups is not None or times is not None, cells.as_frame(X)
     examples = encode(options, X if frame is None else frame, are_related=are_related)
     notes.add(*examples.notes)
@@ -119,7 +123,7 @@ def prepare(
             made = made[: max(2, math.ceil(count * _ENOUGH_HELD / np.bincount(labels).min()))]
         if options["tuned_blocks"] and examples.items is not None:
             # The encoder is tuned once, so only the rows that it does not learn can judge.
-            made = [fold for fold in made if len(fold.held)][-1:]
+            made = [_for_tuning(made, labels, facts)] if made else []
     if not made and not examples.values.shape[1]:
         raise InputError("A lone network cannot read text or large categories: give `inner_folds`.")
     table = examples.encoder.table
@@ -135,6 +139,16 @@ def prepare(
     if made and frame is not None and table:
         leaks.warn(frame, labels, table, facts)
     return TrainingData(examples, classes, labels, facts, count if made else 0, made)
+
+
+def _for_tuning(made: list[folds.Fold], labels: np.ndarray, facts: RowFacts) -> folds.Fold:
+    """The last of the folds that hold out the most classes."""
+    best = max(reversed(made), key=lambda fold: len(np.unique(labels[fold.held])))
+    if len(np.unique(labels[best.held])) < 2:
+        raise InputError("No fold holds out two classes, as `tuned_blocks` needs. Leave it out.")
+    if facts.times is not None:
+        notes.add("With `tuned_blocks`, the latest rows calibrate the model, and are not learned.")
+    return best
 
 
 def _warn_of_unseen(classes: np.ndarray, labels: np.ndarray, made: list[folds.Fold]) -> None:

@@ -38,6 +38,7 @@ class Chosen:
         digest: The sum of its weights.
         reads: "texts" or "photos".
         width: The length of its vectors.
+        recipe: How it was fed and pooled.
         tuned: The parameters of the blocks that were tuned, by their paths.
     """
 
@@ -45,6 +46,7 @@ class Chosen:
     digest: str
     reads: str
     width: int
+    recipe: str
     tuned: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
@@ -58,7 +60,7 @@ class Chosen:
         elif (folder := pathlib.Path(name).expanduser()).is_dir():
             name = str(folder.absolute())
         model, digest = encoders.load(name)
-        return cls(name, digest, model.reads, model.module.width)
+        return cls(name, digest, model.reads, model.module.width, model.recipe)
 
     @classmethod
     def suiting(cls, name: str, texts: Sequence[str] | None) -> Self:
@@ -87,6 +89,11 @@ class Chosen:
                 f"The weights of {name} are not those that this model was fitted with: their "
                 f"SHA-256 sum is {digest}, and not {self.digest}. Give `encoder` a folder with the "
                 "original ones, or fit again."
+            )
+        if model.recipe != self.recipe:
+            raise InputError(
+                f"{name} is set to {model.recipe}, and this model was fitted with {self.recipe}. "
+                "Give `encoder` a folder with the original files, or fit again."
             )
         blocks = {name.split("/")[1] for name in self.tuned}
         own = storage.unflatten(self.tuned, "tuned", {k: model.params[k] for k in blocks})

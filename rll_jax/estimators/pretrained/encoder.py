@@ -77,6 +77,8 @@ class Encoder(TransformerMixin, BaseEstimator):
 
 def load(name: str | os.PathLike[str]) -> tuple[Model, str]:
     """A model, and the sum of its weights."""
+    if name == "auto":
+        raise InputError("An Encoder needs a model's name. Only estimators choose one by 'auto'.")
     source = hub.Source(options.PATH.check("encoder", name))
     with blaming(source.name, "has a config.json that cannot be used"):
         _kind(source)  # Before the weights are downloaded.
@@ -95,7 +97,8 @@ def embed(
     items = as_items(X, model.reads)
     keys = [store.key(item) for item in items]
     left = dict(zip(keys, items, strict=True))
-    folder = None if workdir is None else atomic.local_path(workdir) / "embeddings" / digest[:16]
+    name = store.key(f"{digest} {model.recipe} {getattr(model, 'normalises', '')}").hex()[:16]
+    folder = None if workdir is None else atomic.local_path(workdir) / "embeddings" / name
     found = dict(store.read(folder, left)) if folder else {}
     missing = [key for key in left if key not in found]
     if model.reads == "texts":  # Those of one length share their batches.

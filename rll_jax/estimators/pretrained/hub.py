@@ -111,7 +111,7 @@ def _download(name: str, patterns: tuple[str, ...]) -> pathlib.Path:
                 "needs HF_TOKEN."
             ) from error
         raise InputError(
-            f"The Hugging Face hub cannot be reached to download {name!r} "
+            f"{name!r} is no folder, and the Hugging Face hub cannot be reached to download it "
             f"({type(error).__name__}). Check the network, or fetch the model elsewhere and give "
             "its folder as `encoder`."
         ) from error

@@ -88,6 +88,12 @@ class PhotoModel:
         params = hub.as_params(weights, like, source.name)
         return cls(module, params, processor["size"]["shortest_edge"], side, processor["resample"])
 
+    @property
+    def recipe(self) -> str:
+        """What decides a vector, beside the weights."""
+        colours = f"mean {self.module.mean}, deviation {self.module.std}"
+        return f"{self.side} of {self.shortest} pixels, filter {int(self.resample)}, {colours}"
+
     def embed(self, photos: Sequence[pictures.Photo]) -> np.ndarray:
         """[N, D] vectors. Each batch is opened while the one before is computed."""
         size = 4 if jax.default_backend() == "cpu" else self.chunk

@@ -94,6 +94,12 @@ class TextModel:
         params = hub.as_params(weights, like, source.name)
         return cls(module, params, tokenizer, prompt, "Normalize" in stages)
 
+    @property
+    def recipe(self) -> str:
+        """What decides a vector's direction, beside the weights."""
+        window = self.tokenizer.truncation["max_length"]
+        return f"{self.module.pooling} pooling, windows of {window}, prompt {self.prompt!r}"
+
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """[N, D] the mean of each text's windows, weighted by their lengths."""
         by_text = self._windows(texts)

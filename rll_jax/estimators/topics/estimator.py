@@ -438,9 +438,9 @@ class TopicModel(TransformerMixin, Estimator):
         return documents
 
     def _reading_options(self) -> dict[str, Any]:
-        """The options, but with the model that was fitted, whatever has been set since."""
+        """The options, but with the fitted model and encoder, whatever has been set since."""
         name = next(name for name, kind in MODELS.items() if type(self._settings) is kind)
-        return self.get_params() | {"model": name}
+        return self.get_params() | {"model": name, "encoder": self._encoder}
 
     def _proportions(self, documents: Documents) -> np.ndarray:
         periods = reading.periods_of_new(documents, self.calendar_)

@@ -42,9 +42,11 @@ def documents(
     """
     if isinstance(X, Documents):
         return X
-    # An encoder reads the texts a second time.
-    is_read_twice = options["encoder"] is not None and isinstance(X, Iterator)
-    found, rows = Documents.of(list(X) if is_read_twice else X), None
+    found, rows = Documents.of(X), None
+    if options["encoder"] is not None and isinstance(found.texts, Iterator | list):
+        # An encoder reads the texts a second time.
+        texts = [list(x) if isinstance(x, Iterator) else x for x in found.texts]
+        found = dataclasses.replace(found, texts=texts)
     if groups is not None:
         found = dataclasses.replace(found, groups=groups)
     if embeddings is not None:

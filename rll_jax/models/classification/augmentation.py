@@ -43,16 +43,16 @@ def distort(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Arr
     return _sample(images, rows, columns).reshape(images.shape)
 
 
-def shift_and_mirror(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Array:
-    """Mirrors half of [B, H, W, C] photos, and shifts each by up to an eighth at strength 1.
+def shift(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Array:
+    """Shifts each of [B, H, W, C] photos by up to an eighth at strength 1.
 
-    Whole pixels move, so nothing is blurred. The edges extend outward.
+    Whole pixels move, so nothing is blurred. The edges extend outward. Nothing is mirrored, since
+    left and right may decide a label.
     """
     batch, height, width, _ = images.shape
-    down, across, side = jax.random.uniform(key, (3, batch, 1), minval=-1)
+    down, across = jax.random.uniform(key, (2, batch, 1), minval=-1)
     rows = jnp.arange(height) + jnp.rint(strength * down * height / 8)
     columns = jnp.arange(width) + jnp.rint(strength * across * width / 8)
-    columns = jnp.where((side < 0) & (strength > 0), columns[:, ::-1], columns)
     rows, columns = rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
     return images[jnp.arange(batch)[:, None, None], rows[:, :, None], columns[:, None]]
 

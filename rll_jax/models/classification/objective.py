@@ -74,7 +74,7 @@ class ClassificationObjective:
         inputs = batch.inputs
         if train and self.augmentation:
             for_photos = self.network == "resnet"
-            change = augmentation.shift_and_mirror if for_photos else augmentation.distort
+            change = augmentation.shift if for_photos else augmentation.distort
             inputs = change(distortion_key, inputs, self.augmentation)
         logits, collections = self.module.apply(
             {"params": params, **model_state.collections},

@@ -183,7 +183,7 @@ def test_an_unknown_name_is_told_from_no_network(monkeypatch, tmp_path):
         own = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "NO_PROXY": "*"}
         env = os.environ | own | {"HF_HOME": str(tmp_path)}
         run = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
-    assert "InputError: The Hugging Face hub cannot be reached" in run.stderr
+    assert "is no folder, and the Hugging Face hub cannot be reached" in run.stderr
 
     def refuse(*_, **__):
         error = OSError()

@@ -111,6 +111,37 @@ def test_photos_with_no_encoder_get_the_resnet_and_a_tip(folder, tmp_path):
     assert "encoder=" in page.partition("<section")[0]
 
 
+def test_plain_lists_of_texts_and_iterators_of_photos_are_taken(bert, dino, folder):
+    model = Classifier(encoder=bert, members=["embeddings"], text_columns=["text"])
+    model.fit(pd.Series(TEXTS), IS_CAT)
+    assert model.predict(iter(FOREIGN)).tolist() == [True, False]
+    files = sorted(folder.glob("*/*"))
+    labels = [x.parent.name for x in files]
+    model = Classifier(encoder=dino, members=["embeddings"]).fit(iter(files), labels)
+    assert model.predict(iter(files)).tolist() == labels
+    with pytest.raises(InputError, match="one colour photo"):
+        model.predict(np.zeros((20, 20, 3), np.uint8))
+    with pytest.raises(InputError, match="X names files"):
+        Classifier().fit(files, labels)
+
+
+def test_tuning_holds_out_a_class_of_three_rows(bert):
+    rows = np.append(np.flatnonzero(~IS_CAT), np.flatnonzero(IS_CAT)[:3])
+    model = Classifier(encoder=bert, tuned_blocks=1, text_columns=["note"], members=["embeddings"])
+    X = pd.DataFrame({"note": np.take(TEXTS, rows)})
+    np.testing.assert_array_equal(model.fit(X, IS_CAT[rows]).predict(X), IS_CAT[rows])
+
+
+def test_other_pooling_gets_its_own_vectors_and_is_refused_by_a_saved_model(bert, tmp_path):
+    other = shutil.copytree(bert, tmp_path / "other")
+    (other / "1_Pooling/config.json").write_text('{"pooling_mode": "cls"}')
+    found = [rll_jax.Encoder(x, workdir=tmp_path).transform(TEXTS[:1]) for x in (bert, other)]
+    assert not np.allclose(*found, atol=0.01)
+    TopicModel(encoder=bert, **TOPICS).fit(TEXTS).save(tmp_path / "model")
+    with pytest.raises(InputError, match="is set to cls pooling"):
+        rll_jax.load(tmp_path / "model", encoder=other).transform(TEXTS)
+
+
 def test_an_encoder_that_cannot_serve_is_said(bert, dino):
     with pytest.raises(InputError, match="reads photos, and this data is texts"):
         Classifier(encoder=dino, **QUICK).fit(TICKETS, IS_CAT)
