@@ -23,6 +23,7 @@ OURS: dict[str, tuple[int, dict[str, Any]]] = {
     "encoder_networks": (500, {"members": ["networks"]}),
     "encoder_networks_cross_entropy": (500, {"members": ["networks"], "loss": "cross_entropy"}),
     "resnet": (5000, {}),
+    "resnet_mirror": (5000, {"mirror": True}),
     "cnn": (5000, {"network": "cnn"}),
 }
 # The weakness of the penalty, on vectors of unit length.
@@ -40,7 +41,7 @@ def run(
     """Trains on classes that fall from 100 to 1, and scores the whole test set.
 
     Args:
-        rows: The models. resnet and cnn learn 12,406 photos, and the others 1,236.
+        rows: The models. Those with an encoder learn 1,236 photos, and the others 12,406.
         seeds: How many draws of the photos, with a seed for each, each figure is a mean of.
         validation: Score 1,000 photos of the training set, and learn none of those.
         workdir: Where measurements and embeddings are kept.
@@ -54,7 +55,7 @@ def run(
         )
         figures = [cells.spread((x[name] for x in runs), 1) for name in ("all", "rare", "minutes")]
         # An encoder's time depends on what the folder holds already.
-        figures[-1] *= row in ("resnet", "cnn")
+        figures[-1] *= row.startswith(("resnet", "cnn"))
         table.append([f"`{row}`", f"{runs[0]['photos']:,}", *figures])
     header = ["Model", "Photos", "Accuracy", "Of the three rarest", "CPU minutes"]
     print(f"{cells.markdown(header, table)}\n\nHardware: {cells.hardware()}.")

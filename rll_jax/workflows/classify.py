@@ -35,6 +35,7 @@ PLAIN = {
     "least_per_batch": 0.0,
     "prior_correction": 0.0,
     "augmentation": 0.0,
+    "mirror": False,
     "inner_folds": 0,
     "tuned_blocks": 0,
     "prevalence": "equal",

@@ -55,7 +55,7 @@ def images(model, **options):
 
 FITS = {
     "cnn": classifier(channels=(2,)),
-    "resnet": classifier(network="resnet", channels=(2, 2)),
+    "resnet": classifier(network="resnet", channels=(2, 2), mirror=True),
     "mlp": classifier(network="mlp", augmentation=0, reflective_samples=2),
     "stochastic lda": topics("lda", **SMALL_TOPICS),
     "batch lda": topics("lda", **SMALL_TOPICS, stochastic=False),

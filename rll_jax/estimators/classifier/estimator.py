@@ -106,6 +106,8 @@ class Classifier(ClassifierMixin, Estimator):
             model's own mean prediction for the training inputs.
         augmentation: The strength of random shifts and, but for the ResNet, of turns and warps.
             By default 1 for images.
+        mirror: Whether images are also learned with left and right swapped. It helps with most
+            photos, and spoils labels that depend on the side, as those of digits and arrows do.
         weight_penalty: The weight of the kernels' squared norm in the loss. By default it falls
             with the amount of data for the MLP on tables, and is otherwise 0.
         weight_decay: AdamW's decay of the kernels, with the same kind of default after embeddings.
@@ -172,6 +174,7 @@ class Classifier(ClassifierMixin, Estimator):
         prior_correction: float | None = None,
         prior: str = "counts",
         augmentation: float | None = None,
+        mirror: bool = False,
         weight_penalty: float | None = None,
         weight_decay: float | None = None,
         feature_penalty: float | None = None,
@@ -215,6 +218,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.prior_correction = prior_correction
         self.prior = prior
         self.augmentation = augmentation
+        self.mirror = mirror
         self.weight_penalty = weight_penalty
         self.weight_decay = weight_decay
         self.feature_penalty = feature_penalty

@@ -53,7 +53,7 @@ RULES = {
     "prior": options.one_of(("counts", "reflective")),
     "dropout": options.SHARE,
     **dict.fromkeys(("hidden", "channels"), options.ANY_WIDTHS),
-    **dict.fromkeys(("balanced_sampling", "stop_runaway"), options.SWITCH),
+    **dict.fromkeys(("balanced_sampling", "stop_runaway", "mirror"), options.SWITCH),
     **dict.fromkeys(("floor", "prior_correction", "augmentation"), options.NOT_NEGATIVE),
     **dict.fromkeys(("least_per_batch", "weight_decay"), options.NOT_NEGATIVE),
     **dict.fromkeys(("correction", "weight_penalty", "feature_penalty"), options.NOT_NEGATIVE),
@@ -121,6 +121,7 @@ class ClassifierSettings:
     weight_decay: float = 0.0
     encoder: str | None = None
     tuned_blocks: int = 0
+    mirror: bool = False
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], counts: np.ndarray, examples: Encoded) -> Self:
@@ -165,10 +166,12 @@ class ClassifierSettings:
         default("hidden", (128,) if network == "cnn" else (64, 64) if is_small else (128, 128))
         default("batch_size", 64 if images or not crossed else 128 if size < 10_000 else 256)
         default("dropout", 0.1 if images and network != "resnet" else 0.0)
-        augmented = default("augmentation", float(images))
+        augmented = default("augmentation", float(images)) or chosen["mirror"]
         if not images and (network in ("cnn", "resnet") or augmented):
             seen = "an encoder's vectors" if photos else "a table"
-            raise InputError(f"The CNN and `augmentation` need images, and this data is {seen}.")
+            raise InputError(
+                f"The CNN, `augmentation` and `mirror` need images, and this data is {seen}."
+            )
 
         if callable(chosen["loss"]):
             chosen["loss"] = OWN_LOSS

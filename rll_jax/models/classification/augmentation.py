@@ -14,7 +14,7 @@ _WARP_KNOTS = 4
 
 
 def distort(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Array:
-    """Rotates, stretches, shears, shifts and smoothly warps each image. Nothing is mirrored.
+    """Rotates, stretches, shears, shifts and smoothly warps each image.
 
     Args:
         key: The PRNG key.
@@ -46,8 +46,7 @@ def distort(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Arr
 def shift(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Array:
     """Shifts each of [B, H, W, C] photos by up to an eighth at strength 1.
 
-    Whole pixels move, so nothing is blurred. The edges extend outward. Nothing is mirrored, since
-    left and right may decide a label.
+    Whole pixels move, so nothing is blurred. The edges extend outward.
     """
     batch, height, width, _ = images.shape
     down, across = jax.random.uniform(key, (2, batch, 1), minval=-1)
@@ -55,6 +54,12 @@ def shift(key: jax.Array, images: jax.Array, strength: float = 1.0) -> jax.Array
     columns = jnp.arange(width) + jnp.rint(strength * across * width / 8)
     rows, columns = rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
     return images[jnp.arange(batch)[:, None, None], rows[:, :, None], columns[:, None]]
+
+
+def mirror(key: jax.Array, images: jax.Array) -> jax.Array:
+    """Swaps left and right in about half of [B, H, W, C] images."""
+    is_mirrored = jax.random.bernoulli(key, shape=(len(images), 1, 1, 1))
+    return jnp.where(is_mirrored, images[:, :, ::-1], images)
 
 
 def _basis(height: int, width: int) -> np.ndarray:

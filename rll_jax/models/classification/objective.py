@@ -57,6 +57,7 @@ class ClassificationObjective:
     weight_penalty: float = 0.0
     feature_penalty: float = 0.0
     network: str = "cnn"
+    mirror: bool = False
 
     def __call__(
         self,
@@ -76,6 +77,8 @@ class ClassificationObjective:
             for_photos = self.network == "resnet"
             change = augmentation.shift if for_photos else augmentation.distort
             inputs = change(distortion_key, inputs, self.augmentation)
+        if train and self.mirror:
+            inputs = augmentation.mirror(jax.random.fold_in(distortion_key, 1), inputs)
         logits, collections = self.module.apply(
             {"params": params, **model_state.collections},
             inputs,

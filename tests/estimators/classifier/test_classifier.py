@@ -257,6 +257,7 @@ def test_a_learning_rate_of_ten_is_stopped():
     "setting",
     [{"loss": "hinge"}, {"alpha": 2}, {"epochs": 0}, {"hidden": 5}, {"dropout": 1.0},
      {"learning_rate": None}, {"network": "cnn"}, {"augmentation": 1.0}, {"random_state": -1},
+     {"mirror": True},
      {"over": "both"}, {"correction": -1}],
 )  # fmt: skip
 def test_a_bad_setting_is_named(setting):

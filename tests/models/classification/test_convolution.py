@@ -57,3 +57,11 @@ def test_distortion_moves_a_shape_a_little_and_keeps_its_channels():
     columns = moved[..., 0].sum(1) @ np.arange(24) / moved[..., 0].sum((1, 2))
     assert columns.mean() == pytest.approx(16, abs=0.5)
     assert 0.5 < columns.std() < 2.5
+
+
+def test_about_half_of_the_images_are_mirrored():
+    images = np.broadcast_to(np.arange(6.0).reshape(2, 3, 1), (200, 2, 3, 1))
+    found = np.asarray(augmentation.mirror(KEY, images))
+    kept, mirrored = ((found == x).all((1, 2, 3)) for x in (images, images[:, :, ::-1]))
+    assert (kept ^ mirrored).all()
+    assert 70 < mirrored.sum() < 130
