@@ -97,6 +97,7 @@ class TextModel:
     @property
     def recipe(self) -> str:
         """What decides a vector's direction, beside the weights."""
+        assert self.tokenizer.truncation is not None
         window = self.tokenizer.truncation["max_length"]
         return f"{self.module.pooling} pooling, windows of {window}, prompt {self.prompt!r}"
 
