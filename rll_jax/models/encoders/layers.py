@@ -23,7 +23,9 @@ class Attention(nn.Module):
         logits = query @ project("key", x).swapaxes(2, 3)
         if mask is not None:
             logits = jnp.where(mask[:, None], logits, -1e30)
-        read = jax.nn.softmax(logits) @ project("value", x)
+        # A softmax that divides last, when there are fewer numbers to divide.
+        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+        read = weights @ project("value", x) / weights.sum(-1, keepdims=True)
         output = nn.Dense(width, name="output")(read.swapaxes(1, 2).reshape(-1, width))
         return output.reshape(asking.shape)
 
