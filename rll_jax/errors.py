@@ -49,3 +49,12 @@ def blaming(file: Any, fault: str = "is damaged or cut off") -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{file} {fault}: {error}.") from None
+
+
+@contextlib.contextmanager
+def needing(extra: str, job: str) -> Iterator[None]:
+    """Words the failure to import what an optional extra installs."""
+    try:
+        yield
+    except ImportError:
+        raise InputError(f'{job} needs an extra: pip install "rll_jax[{extra}]".') from None

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import optimize, sparse
 
 _GENSIM_EPSILON = 1e-12
 _BLOCK_TOKENS = 1 << 19
@@ -25,6 +25,21 @@ def top_words(topic_word: ArrayLike, top: int = 10) -> np.ndarray:
         top: How many words; the result is [..., min(top, V)].
     """
     return np.argsort(-np.asarray(topic_word), axis=-1, kind="stable")[..., :top].copy()
+
+
+def relevance(topic_word: np.ndarray, weight: float) -> np.ndarray:
+    """[K, V] scores that trade a word's probability, at weight 1, for its lift over the mean topic.
+
+    See Sievert and Shirley, "LDAvis: A method for visualizing and interpreting topics".
+    """
+    return topic_word / topic_word.mean(0).clip(1e-30) ** (1 - weight)
+
+
+def shared_words(topic_word: ArrayLike, others: ArrayLike) -> np.ndarray:
+    """[K] how many of each topic's top 10 words its match has, in the best one-to-one matching."""
+    shared = (_leading(topic_word) @ _leading(others).T).toarray()
+    rows, columns = optimize.linear_sum_assignment(shared, maximize=True)
+    return np.bincount(rows, shared[rows, columns], len(shared))
 
 
 def npmi(topic_word: ArrayLike, counts: Any, top: int = 10) -> np.ndarray:
@@ -82,12 +97,15 @@ def diversity(topic_word: ArrayLike, top: int = 25) -> float:
 
 def duplicate_topics(topic_word: ArrayLike) -> list[tuple[int, int, int]]:
     """Returns (i, j, shared), i < j, for topics that share at least 7 of their top 10 words."""
-    topics = _as_topics(topic_word)
-    chosen = np.zeros(topics.shape, bool)
-    np.put_along_axis(chosen, top_words(topics, 10), True, axis=1)
-    members = sparse.csr_matrix(chosen, dtype=np.int32)
+    members = _leading(topic_word)
     shared = np.triu((members @ members.T).toarray(), 1)
     return [(int(i), int(j), int(shared[i, j])) for i, j in np.argwhere(shared >= 7)]
+
+
+def _leading(topic_word: ArrayLike) -> sparse.csr_matrix:
+    chosen = np.zeros((topics := _as_topics(topic_word)).shape, bool)
+    np.put_along_axis(chosen, top_words(topics, 10), True, axis=1)
+    return sparse.csr_matrix(chosen, dtype=np.int32)
 
 
 def _as_topics(topic_word: ArrayLike) -> np.ndarray:

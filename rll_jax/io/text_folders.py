@@ -1,4 +1,4 @@
-"""Reads the text files in a folder tree or an archive."""
+"""Reads the text, HTML, PDF and Word files in a folder tree or an archive."""
 
 import itertools
 import unicodedata
@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from rll_jax import notes
-from rll_jax.errors import InputError
-from rll_jax.io import files, tables, text
+from rll_jax.errors import InputError, quoted
+from rll_jax.io import documents, files, tables, text
 
 MAX_FILE_BYTES = 64 << 20
 MAX_TEXT_BYTES = 4 << 30
 
 # These may start with no NUL byte.
-_NOT_PLAIN_TEXT = (*tables.SUFFIXES, ".pdf", ".rtf", ".ini", ".svg", ".ps", ".zip")
+_NOT_PLAIN_TEXT = (*tables.SUFFIXES, ".rtf", ".ini", ".svg", ".ps", ".zip")
 
 
 def read_texts(path: Path, listing: Iterable[files.File], encoding: str | None) -> dict[str, str]:
@@ -33,15 +33,25 @@ def read_texts(path: Path, listing: Iterable[files.File], encoding: str | None) 
     texts: list[tuple[PurePosixPath, str]] = []
     skipped: list[str] = []
     misencoded: list[str] = []
+    unreadable: list[str] = []
+    no_extra: InputError | None = None
     total = 0
     for file in listing:
         name = _printable(file.name)
-        if any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.parts):
+        if any(part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in name.parts):
             continue
+        content, is_document = None, file.suffix in documents.SUFFIXES
         with notes.collect(pass_on=False) as found:
-            content = None if file.suffix in _NOT_PLAIN_TEXT else _read(file, name, encoding)
+            if is_document:
+                data = files.read_bytes(file)
+                try:
+                    content = documents.read(data, file.suffix, name)
+                except InputError as error:
+                    no_extra, is_document = error, False
+            elif file.suffix not in _NOT_PLAIN_TEXT:
+                content = _read(file, name, encoding)
         if content is None:
-            skipped.append(str(name))
+            (unreadable if is_document else skipped).append(str(name))
         else:
             total += len(content)
             texts.append((name, content))
@@ -51,12 +61,26 @@ def read_texts(path: Path, listing: Iterable[files.File], encoding: str | None) 
                 f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB of text. Use a part of it."
             )
 
+    scans = [str(x) for x, content in texts if x.suffix.lower() == ".pdf" and not content.strip()]
+    if no_extra and not texts:
+        raise no_extra
+    if scans and len(scans) == len(texts):
+        raise InputError(f"{path} holds only scans, such as {min(scans)}. Run OCR on them first.")
     if not texts:
-        others = f", only others such as {min(skipped)}" if skipped else ""
+        others = f", only others such as {min(skipped + unreadable)}" if skipped + unreadable else ""
         raise InputError(
             f"{path} holds no plain text files{others}. For a table, name the unpacked file "
             "itself; save other documents as text."
         )
+    if no_extra:
+        notes.warn(f"PDF and Word files were left out. {no_extra}")
+    if scans:
+        notes.warn(
+            f"PDF files with no text, which are probably scans and need OCR, count as empty "
+            f"documents: {len(scans):,} ({quoted(sorted(scans), 50)})."
+        )
+    if unreadable:
+        notes.warn(f"Left out as damaged or locked: {quoted(sorted(unreadable), 50)}.")
     if skipped:
         notes.add(f"Left out as not plain text: {len(skipped):,} files, such as {min(skipped)}.")
     if misencoded:

@@ -13,6 +13,8 @@ from rll_jax.io.dates import Dates
 
 MAX_PERIODS = 5_000
 
+_EPOCH_MONTH = 1970 * 12
+
 
 @dataclasses.dataclass(frozen=True)
 class Calendar:
@@ -58,6 +60,15 @@ class Calendar:
             )
         return cls(int(bins.min()) * length, length, count, dates.day_first)
 
+    def covering(self, dates: Dates) -> tuple[Self, int]:
+        """Adds periods for more dates, and also returns how many were added at the start."""
+        length = self.months_per_period
+        months = self.first_month - _EPOCH_MONTH + length * np.array([0, self.num_periods - 1])
+        days = np.append(dates.days, months.astype("datetime64[M]").astype("datetime64[D]"))
+        period = {1: "month", 3: "quarter"}.get(length, f"{length // 12}y")
+        wider = self.fit(dates._replace(days=days, day_first=self.day_first), period)
+        return wider, (self.first_month - wider.first_month) // length
+
     @property
     def years_per_period(self) -> float:
         """The length of a period in years."""
@@ -98,7 +109,7 @@ class Calendar:
 
 
 def _months(dates: np.ndarray) -> np.ndarray:
-    return dates.astype("datetime64[M]").astype(np.int64) + 1970 * 12
+    return dates.astype("datetime64[M]").astype(np.int64) + _EPOCH_MONTH
 
 
 def _months_in(period: str) -> int:

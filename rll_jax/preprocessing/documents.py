@@ -19,6 +19,7 @@ from rll_jax.io.dates import Dates, parse_dates
 from rll_jax.preprocessing import counts as count_matrices
 from rll_jax.preprocessing import markup, paragraphs
 from rll_jax.preprocessing.vocabulary import Vocabulary
+from rll_jax.preprocessing.word_reader import WordReader
 
 _BY_DOCUMENT = ("texts", "counts", "ids", "groups", "sources", "embeddings")
 
@@ -131,17 +132,21 @@ class Documents:
                 "notes": tuple(found),
             }
             return dataclasses.replace(self, **fitted).checked()
-        tokenizer, stop_words = options.pop("tokenizer"), options.pop("stop_words")
-        if given := [name for name, value in options.items() if value is not None]:
-            raise InputError(f"A given vocabulary is kept as it is. Leave out `{given[0]}`.")
-        if not isinstance(stop_words, str):
+        reading = {name: options.pop(name) for name in ("tokenizer", "language", "lemmas")}
+        if not isinstance(stop_words := options.pop("stop_words"), str):
             notes.unused("a given vocabulary is kept as it is", stop_words=stop_words)
+        if given := [name for name, value in options.items() if value]:
+            raise InputError(f"A given vocabulary is kept as it is. Leave out `{given[0]}`.")
         if words is None:
             words = self.words or map(str, range(self.counts.shape[1]))
-        vocabulary = Vocabulary(words, tokenizer=tokenizer)
+        texts = [] if self.texts is None else self.texts
+        reader, texts = WordReader.suiting(texts, **reading, needs_language=False)
+        vocabulary = Vocabulary(words, reader)
         # A vocabulary that shares no word with the columns' names gives them new ones.
         renames = set(vocabulary.words).isdisjoint(self.words or ())
-        return dataclasses.replace(self, words=None if renames else self.words).counted(vocabulary)
+        changes: dict[str, Any] = {"words": None if renames else self.words}
+        changes["texts"] = None if self.texts is None else texts
+        return dataclasses.replace(self, **changes).counted(vocabulary)
 
     def counted(self, vocabulary: Vocabulary) -> Self:
         """Counts a model's words. Given counts are matched to them by name, if both have names."""
@@ -201,6 +206,11 @@ class Documents:
     def is_placed(self) -> np.ndarray:
         """[D] whether a document has a known word or an embedding, and so topics of its own."""
         return (self.lengths > 0) | (self.embeddings is not None and self.embeddings.any(1))
+
+    @property
+    def is_text_placed(self) -> np.ndarray:
+        """The same for each whole text."""
+        return self.is_placed if self.sources is None else np.bincount(self.sources, self.is_placed) > 0
 
     def by_text(self, proportions: np.ndarray) -> np.ndarray:
         """Each whole text's proportions: those of its paragraphs, weighted by their lengths."""

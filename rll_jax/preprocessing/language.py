@@ -1,14 +1,35 @@
-"""Which language texts are in."""
+"""Which language texts are in, and what that means for their words."""
 
+import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import regex
+import stopwordsiso
+
+from rll_jax.errors import InputError, needing
+from rll_jax.preprocessing import tokens
+
+SEGMENTED = {"zh": "chinese", "ja": "japanese"}
 
 _SAMPLE = 500
 _SAMPLE_CHARACTERS = 300
 # One short text says little, so only a guess this sure counts.
 _SURE = 0.5
 _MOST_FOREIGN_SHARE = 0.05
+_LEAST_SECOND_SHARE = 0.1
+_VARIANTS = {"nb": "no", "nn": "no", "wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar"}
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{8}")
+_TO_SEGMENT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{1,2000}")
+_JAPANESE_PARTICLES = ("助詞", "助動詞")
+
+# scikit-learn's list holds some words that name a subject, and lacks some that name none.
+_CONTENT_WORDS = "amount bill call cry detail fire front interest mill system thick thin"
+_FILLER_WORDS = (
+    "a.m. al cant did didnt does doesnt doing dont e.g. got having i.e. im isnt ive just let like "
+    "mr mrs ok p.m. p.s. really said say says shall thats ve writes wrote yes"
+)
 
 
 def is_english(texts: Sequence[str]) -> bool:
@@ -17,12 +38,97 @@ def is_english(texts: Sequence[str]) -> bool:
     >>> is_english(["My card has not arrived yet"] * 9 + ["Meine Karte ist noch nicht angekommen"])
     False
     """
+    return detect(texts, _MOST_FOREIGN_SHARE) == ("en",)
+
+
+def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tuple[str, ...]:
+    """The ISO 639-1 code of the texts as a whole, then of any language that a share of them has.
+
+    >>> detect(["Meine Karte ist noch nicht angekommen"]), detect(["zorp blick", "w1 w2"])
+    (('de',), ('en',))
+    """
     filled = [text[:_SAMPLE_CHARACTERS] for text in texts if text.strip()]
     sample = filled[:: 1 + len(filled) // _SAMPLE]
-    guesses = map(_identifier().classify, sample)
-    foreign = sum(language != "en" and chance > _SURE for language, chance in guesses)
-    whole, _ = _identifier().classify(" ".join(sample))
-    return whole == "en" and foreign <= _MOST_FOREIGN_SHARE * len(sample)
+    sure = collections.Counter(code for code, chance in map(_guess, sample) if chance > _SURE)
+    others = [code for code, count in sure.most_common() if count > least_share * len(sample)]
+    words = tokens.fold(whole := " ".join(sample)).split()
+
+    def covered(code: str) -> int:
+        return sum(map(stop_words(code).__contains__, words))
+
+    def is_credible(code: str) -> bool:
+        """Lists of keywords are taken for all sorts of languages, whose stop words they lack."""
+        has_some = covered(code) > 0.01 * len(words) and len(stop_words(code) & {*words}) > 2
+        return has_some or (code in SEGMENTED and not whole.isascii())
+
+    first = _guess(whole)[0]
+    if not is_credible(first) and (covered("en") > covered(first) or whole.isascii()):
+        first = "en"
+    return tuple(dict.fromkeys([first, *filter(is_credible, others)]))
+
+
+@functools.cache
+def stop_words(code: str) -> frozenset[str]:
+    """A language's folded stop words; none if there is no list for it."""
+    if code != "en":
+        return frozenset(map(tokens.fold, stopwordsiso.stopwords(code)))
+    # Importing scikit-learn takes a second, which applying a saved vocabulary need not spend.
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return ENGLISH_STOP_WORDS.difference(_CONTENT_WORDS.split()).union(_FILLER_WORDS.split())
+
+
+def is_unsegmented(texts: Sequence[str]) -> bool:
+    """Whether many texts have whole clauses with no space, as Chinese, Japanese and Thai do."""
+    return sum(bool(_UNSPACED.search(text)) for text in texts) > _LEAST_SECOND_SHARE * len(texts)
+
+
+@functools.cache
+def segmenter(code: str) -> Callable[[str], str]:
+    """What puts spaces between the words of Chinese or Japanese.
+
+    Raises:
+        InputError: If the extra for that language is not installed.
+    """
+    with needing(SEGMENTED[code], f"Finding the words of {SEGMENTED[code].title()} text"):
+        if code == "zh":
+            from rjieba import cut
+        else:
+            import sudachipy
+
+            analyser = sudachipy.Dictionary(dict="small").tokenizer()
+
+            def cut(run: str) -> list[str]:  # type: ignore[misc]
+                parts = analyser.tokenize(run)
+                return [
+                    x.surface() for x in parts if x.part_of_speech()[0] not in _JAPANESE_PARTICLES
+                ]
+
+    return functools.partial(_TO_SEGMENT.sub, lambda run: f" {' '.join(cut(run[0]))} ")
+
+
+@functools.cache
+def lemmatiser(code: str) -> Callable[[str], str]:
+    """What gives a lower-case word's dictionary form.
+
+    Raises:
+        InputError: If there is no dictionary for the language.
+    """
+    import simplemma
+
+    try:
+        simplemma.lemmatize("a", code)
+    except ValueError:
+        raise InputError(
+            f"`lemmas` has no dictionary for the language {code!r}. Leave it out, or correct "
+            "`language`."
+        ) from None
+    return lambda word: tokens.lower(simplemma.lemmatize(word, code)) if word not in tokens.ACRONYMS else word
+
+
+def _guess(text: str) -> tuple[str, float]:
+    code, chance = _identifier().classify(text)
+    return _VARIANTS.get(code, code), chance
 
 
 @functools.cache

@@ -1,17 +1,29 @@
-"""Finds the entries of a given vocabulary that are several words long."""
+"""Entries of a vocabulary that are several words long: finding them, and counting them."""
 
-from collections.abc import Callable, Iterable, Iterator
+import collections
+import functools
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterable
+
+from rll_jax.preprocessing import tokens
 
 _PUNCTUATION = "\"'.,:;!?()[]{}*_«»“”„‘’¿¡…"
+_LONGEST = 5
+_LEAST_COUNT = 5
+_LEAST_NPMI = 0.5
+_MOST_TOKENS = 2_000_000
+# A phrase that is nearly always a part of a longer one is none by itself.
+_MOST_NESTED_SHARE = 0.8
 
 
 class Phrases:
-    """Phrases, each with its column. The longest one that starts at a word takes all of its words.
+    """The longest phrase that starts at a word takes all of its words.
 
     Punctuation may stand around a phrase, and ends one: "climate. Change" holds none.
 
-    >>> list(Phrases(["sea", "sea level"], str.lower).mark("The (Sea level) rose".split()))
-    ['The', 1, 'rose']
+    >>> Phrases(["sea", "sea level"], str.lower).mark("The (Sea level) rose".split())
+    ['The', 'sea level', 'rose']
 
     Args:
         words: A vocabulary. Entries of one word are passed over.
@@ -20,27 +32,80 @@ class Phrases:
 
     def __init__(self, words: Iterable[str], fold: Callable[[str], str]) -> None:
         self._fold = fold
-        self._columns: dict[str, int] = {}
+        self._entries: dict[str, str] = {}
         self._longest: dict[str, int] = {}
-        for column, entry in enumerate(words):
+        for entry in words:
             if len(parts := entry.split()) > 1:
                 phrase = " ".join(map(fold, parts)).strip(_PUNCTUATION)
-                self._columns.setdefault(phrase, column)
+                self._entries.setdefault(phrase, entry)
                 first = phrase.partition(" ")[0]
                 self._longest[first] = max(self._longest.get(first, 0), len(parts))
 
-    def __bool__(self) -> bool:
-        return bool(self._columns)
+    def mark(self, pieces: list[str]) -> list[str]:
+        """The pieces of a text, with each phrase made one, as the vocabulary spells it."""
+        if not self._entries:
+            return pieces
+        folded, marked, done = list(map(_cached(self._fold), pieces)), [], 0
+        for start, first in enumerate(folded):
+            if start >= done and (longest := self._longest.get(first.lstrip(_PUNCTUATION))):
+                for end in range(start + longest, start + 1, -1):
+                    if entry := self._entries.get(" ".join(folded[start:end]).strip(_PUNCTUATION)):
+                        marked += [*pieces[done:start], entry]
+                        done = end
+                        break
+        return marked + pieces[done:]
 
-    def mark(self, pieces: list[str]) -> Iterator[str | int]:
-        """Yields the pieces of a text, with each phrase replaced by its column."""
-        folded, start = list(map(self._fold, pieces)), 0
-        while start < len(pieces):
-            found: str | int = pieces[start]
-            for length in range(self._longest.get(folded[start].lstrip(_PUNCTUATION), 1), 0, -1):
-                phrase = " ".join(folded[start : start + length]).strip(_PUNCTUATION)
-                if phrase in self._columns:
-                    found = self._columns[phrase]
-                    break
-            yield found
-            start += length
+
+def find(texts: Iterable[list[str]], stopped: Collection[str], most: int) -> list[str]:
+    """The commonest runs of words that stay together wherever one cuts them in two.
+
+    Stop words may stand inside a phrase, as in "rule of law", and are passed over at a cut.
+
+    Args:
+        texts: The pieces of each text. Those after the first two million are not read.
+        stopped: Folded stop words.
+        most: How many to return.
+    """
+    stream, plain = [], functools.cache(_plain_words)
+    for pieces in texts:
+        stream += [word for piece in [*pieces, "."] for word in plain(piece)]
+        if len(stream) > _MOST_TOKENS:
+            break
+    is_edge = {word: bool(word) and tokens.fold(word) not in stopped for word in set(stream)}
+    counts = collections.Counter(
+        run
+        for length in range(1, _LONGEST + 1)
+        for run in zip(*(stream[k:] for k in range(length)), strict=False)
+        if is_edge[run[0]] and is_edge[run[-1]] and all(run)
+    )
+
+    def npmi(run: tuple[str, ...]) -> float:
+        edges = [k for k, word in enumerate(run) if is_edge[word]]
+        apart = max(
+            counts[run[: left + 1]] * counts[run[right:]]
+            for left, right in itertools.pairwise(edges)
+        )
+        return math.log(counts[run] * len(stream) / apart) / math.log(len(stream) / counts[run])
+
+    runs = {run for run, count in counts.items() if run[1:] and count >= _LEAST_COUNT}
+    nested = {
+        part
+        for run in runs
+        for part in (run[i:j] for i in range(len(run)) for j in range(i + 2, len(run) + 1))
+        if part != run and counts[run] > _MOST_NESTED_SHARE * counts[part]
+    }
+    ranked = sorted(runs - nested, key=lambda run: (-counts[run], run))
+    return [" ".join(run) for run in ranked if npmi(run) >= _LEAST_NPMI][:most]
+
+
+def _plain_words(piece: str) -> list[str]:
+    """A piece's word, with "" wherever a phrase must end."""
+    word = tokens.lower(bare := piece.strip(_PUNCTUATION))
+    if tokens.tokenize(piece) != [word]:
+        return [""]
+    return [""] * (piece[0] != bare[0]) + [word] + [""] * (piece[-1] != bare[-1])
+
+
+@functools.cache
+def _cached(fold: Callable[[str], str]) -> Callable[[str], str]:
+    return functools.lru_cache(1 << 17)(fold)

@@ -5,7 +5,7 @@ import numpy as np
 from rll_jax import notes
 from rll_jax.errors import InputError
 
-_DEFAULT_MAX_WORDS = 10_000
+DEFAULT_MAX_WORDS = 10_000
 _DEFAULT_MAX_SHARE = 0.7
 
 
@@ -34,7 +34,7 @@ def prune(
         max_share = 1.0 if size < 50 or too_many else _DEFAULT_MAX_SHARE
     common = ~rare & (frequency / size > max_share)
     usable = sorted(np.flatnonzero(~rare & ~common).tolist(), key=words.__getitem__)
-    ranked = np.argsort(-frequency[usable], kind="stable")[: max_words or _DEFAULT_MAX_WORDS]
+    ranked = np.argsort(-frequency[usable], kind="stable")[: max_words or DEFAULT_MAX_WORDS]
     kept = [usable[rank] for rank in np.sort(ranked)]
     reasons = {
         f"in fewer than {min_documents} documents (`min_documents`)": rare.sum(),

@@ -1,14 +1,22 @@
 """Cuts raw text into words that make readable topics."""
 
 import unicodedata
-from collections.abc import Iterable
 
 import regex
 
-from rll_jax.errors import InputError
+# Written in capitals, these are names and no stop words.
+ACRONYMS = frozenset(("IT", "UN", "US", "WHO"))
 
 # Combining marks and joiners belong to the word: Hindi and Persian fall apart without them.
 _WORD = regex.compile(r"[\p{L}\p{N}](?:[\p{L}\p{N}\p{M}]|[-_'\u200c\u200d]\p{L})*+")
+_TERM = regex.compile(
+    r"(?:[a-z]\.){2,}(?!\w)|[a-z](?:\.[a-z])++(?!\w)"  # U.S.
+    r"|[a-z]++\+\+|[a-z]#(?!\w)|[a-z]{1,2}&[a-z](?!\w)"  # C++, C#, R&D
+    r"|(?<![/.,])\d\d?/\d\d?(?![\w/])"  # 9/11
+    rf"|{_WORD.pattern}(?:(?<=\p{{L}})-\d++s?(?![\w/]))?"  # G-77
+)
+_STARTS_WITH_DIGITS = regex.compile(r"\d\d?/\d\d?|\d{1,3}[a-df-rt-z]")  # 9/11, 5G
+_ACRONYM = regex.compile(rf"[^\w@]*({'|'.join(sorted(ACRONYMS))})(?:['’]s)?[^\w@]*")
 _CONTRACTION = regex.compile(r"^.*n't$|(?:'(?:s|d|m|ll|re|ve))+$|^(?:[cdjlmnst]|qu|dell|all)'")
 _NOT_PROSE = regex.compile(
     r"(?:https?|ftp)://[!-~]*+|\bwww\.[!-~]*+"  # links
@@ -23,14 +31,6 @@ _TYPOGRAPHY = str.maketrans(
 )
 _TURKIC = regex.compile("[İıĞğ]")
 _TURKIC_CAPITALS = str.maketrans("İI", "iı")
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{8}")
-
-# scikit-learn's list holds some words that name a subject, and lacks some that name none.
-_CONTENT_WORDS = "amount bill call cry detail fire front interest mill system thick thin"
-_FILLER_WORDS = (
-    "al cant did didnt does doesnt doing dont got having im isnt ive just let like mr mrs ok "
-    "really said say says shall thats ve writes wrote yes"
-)
 
 
 def tokenize(text: str) -> list[str]:
@@ -42,13 +42,23 @@ def tokenize(text: str) -> list[str]:
 
     >>> tokenize("Zoë's 2 co-workers didn't write to zoe@example.org about CO2.")
     ['zoë', 'co-workers', 'write', 'to', 'about', 'co2']
+    >>> tokenize("The G-77, the U.S. and the WHO on 9/11, 5G and C++ in the 1990s")[1::2]
+    ['g-77', 'u.s.', 'the', 'on', '5g', 'c++', 'the']
     """
-    return _tokenize_lowered(" ".join(map(lower, normalize(text).split())))
+    words = []
+    for run in normalize(text).split():
+        if acronym := _ACRONYM.fullmatch(run):
+            words.append(acronym[1])
+            continue
+        for word in _candidates(lower(run), _TERM):
+            if _is_word(word) or _STARTS_WITH_DIGITS.fullmatch(word):
+                words.append(word + "." * ("." in word and word[-1] != "."))
+    return words
 
 
 def tokenize_version_1(text: str) -> list[str]:
-    """`tokenize` for the models of format version 1, which knew only English capitals."""
-    return _tokenize_lowered(text.lower())
+    """`tokenize` for the models of format version 1, which knew English capitals and no terms."""
+    return list(filter(_is_word, _candidates(text.lower(), _WORD)))
 
 
 def lower(word: str) -> str:
@@ -65,46 +75,22 @@ def fold(word: str) -> str:
     return normalize(lower(normalize(word)).casefold())
 
 
-def _tokenize_lowered(text: str) -> list[str]:
+def _candidates(text: str, pattern: regex.Pattern[str]) -> list[str]:
     words = []
     for run in normalize(text).translate(_TYPOGRAPHY).split():
         if run.isalpha():
             words.append(run)
         elif len(_SYMBOLS.findall(run)) < 5:
-            found = _WORD.findall(_NOT_PROSE.sub(" ", run))
+            found = pattern.findall(_NOT_PROSE.sub(" ", run))
             words.extend(_CONTRACTION.sub("", word) if "'" in word else word for word in found)
+    return words
+
+
+def _is_word(word: str) -> bool:
     # One character can be a word in a script that has no letter case.
-    return [word for word in words if word[:1].isalpha() and (word[1:] or not word.islower())]
+    return word[:1].isalpha() and (len(word) > 1 or not word.islower())
 
 
 def normalize(word: str) -> str:
     """Gives one spelling to a word whose accents may be composed or separate characters."""
     return unicodedata.normalize("NFC", word)
-
-
-def is_unsegmented(word: str) -> bool:
-    """Tells whether a "word" is more likely a whole clause of Chinese, Japanese or Thai."""
-    return _UNSPACED.search(word) is not None
-
-
-def stop_list(stop_words: str | Iterable[str] | None) -> frozenset[str]:
-    """Returns the folded words to leave out.
-
-    Args:
-        stop_words: "english", the words themselves, or None for none.
-
-    Raises:
-        InputError: If a string other than "english" is given.
-    """
-    if stop_words is None:
-        return frozenset()
-    if not isinstance(stop_words, str):
-        return frozenset(fold(word.strip()) for word in stop_words)
-    if stop_words != "english":
-        raise InputError(
-            f"`stop_words` is {stop_words!r}; give 'english', None or a list of words."
-        )
-    # Importing scikit-learn takes a second, which applying a saved vocabulary need not spend.
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    return ENGLISH_STOP_WORDS.difference(_CONTENT_WORDS.split()).union(_FILLER_WORDS.split())

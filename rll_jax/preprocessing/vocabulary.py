@@ -1,27 +1,24 @@
 """Chooses a corpus's words, and turns documents into counts of them."""
 
 import array
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from tqdm import tqdm
 
 from rll_jax import notes
-from rll_jax.errors import InputError
-from rll_jax.preprocessing import markup, pruning, tokens
+from rll_jax.errors import InputError, quoted
+from rll_jax.preprocessing import language as languages
+from rll_jax.preprocessing import phrases as phrase_lists
+from rll_jax.preprocessing import pruning, tokens
 from rll_jax.preprocessing.phrases import Phrases
+from rll_jax.preprocessing.word_reader import Document, Tokenizer, WordReader
 
-Document = str | Iterable[str] | None
-Tokenizer = Callable[[str], Iterable[str]]
-
-_NAMED_TOKENIZERS = ("words", "whitespace")
 _BLOCK_TOKENS = 1 << 20
-_CACHE_ENTRIES = 1 << 19
-_CACHE_KEY_LENGTH = 40
+_WORDS_PER_PHRASE = 10
 
 
 class Vocabulary:
@@ -38,18 +35,12 @@ class Vocabulary:
 
     Attributes:
         words: The word of each column, exactly as given.
-        tokenizer: "words" (`tokens.tokenize`, the default), "whitespace" for text that is already
-            split, or a function from a text to its tokens.
-        version: The rules by which texts are read. Those of 1, which the models of that format
-            version keep, know no markup, phrases or case folding beyond `str.lower`.
+        reader: How texts are cut up.
+        is_chosen: Whether `fit` chose the words, so that later documents may add to them.
     """
 
     def __init__(
-        self,
-        words: Iterable[str],
-        *,
-        tokenizer: str | Tokenizer | None = None,
-        version: int = 2,
+        self, words: Iterable[str], reader: WordReader | None = None, *, is_chosen: bool = False
     ) -> None:
         if isinstance(words, str | set | frozenset):
             raise InputError(f"The vocabulary must be a list, not a {type(words).__name__}.")
@@ -58,15 +49,15 @@ class Vocabulary:
         self.words = [str(word) for word in words]
         if not self.words:
             raise InputError("The vocabulary is empty.")
-        self.tokenizer = _checked_tokenizer(tokenizer)
-        self.version = version
+        self.reader, self.is_chosen = reader or WordReader(), is_chosen
         self._columns: dict[str, int] = {}
         self._folded_columns: dict[str, int] = {}
         for column, word in enumerate(self.words):
             self._columns.setdefault(tokens.normalize(word), column)
-            self._folded_columns.setdefault(self._fold(word), column)
-        fold = tokens.fold if self.tokenizer == "words" else tokens.normalize
-        self._phrases = Phrases(self.words if version > 1 else (), fold)
+            if word not in tokens.ACRONYMS or self.reader.version == 1:
+                self._folded_columns.setdefault(self._fold(word), column)
+        fold = tokens.fold if self.reader.tokenizer == "words" else tokens.normalize
+        self._phrases = Phrases(self.words if self.reader.version > 1 else (), fold)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -79,8 +70,12 @@ class Vocabulary:
         max_words: int | None = None,
         min_documents: int | None = None,
         max_share: float | None = None,
-        stop_words: str | Iterable[str] | None = "english",
+        stop_words: str | Iterable[str] | None = "auto",
+        extra_stop_words: Iterable[str] = (),
         tokenizer: str | Tokenizer | None = None,
+        language: str = "auto",
+        lemmas: bool = False,
+        phrases: bool = False,
     ) -> tuple[Self, sparse.csr_matrix]:
         """Chooses the words and counts them, in one pass over the documents.
 
@@ -91,8 +86,13 @@ class Vocabulary:
                 1,000 documents, or 1 for under 50.
             max_share: Drops words in a larger share of the documents. None: 0.7, or 1 for a
                 corpus of under 50 documents or one that would lose half of its words.
-            stop_words: "english", the words to drop in any letter case, or None.
+            stop_words: "auto" for the language's, "english", the words to drop in any letter
+                case, or None.
+            extra_stop_words: More to drop.
             tokenizer: "words" (the default), "whitespace" or a function.
+            language: "auto", or ISO 639-1 codes with commas between.
+            lemmas: Whether to count dictionary forms.
+            phrases: Whether to find phrases, which takes two more passes.
 
         Returns:
             The vocabulary, in alphabetical order, and the counts, [documents, words].
@@ -100,43 +100,54 @@ class Vocabulary:
         Raises:
             InputError: If a setting or document is unusable, or no word is left.
         """
-        tokenizer, stopped = _checked_tokenizer(tokenizer), tokens.stop_list(stop_words)
+        reader, documents = WordReader.suiting(
+            documents,
+            tokenizer=tokenizer,
+            language=language,
+            lemmas=lemmas,
+            needs_language=isinstance(stop_words, str) and stop_words == "auto",
+        )
+        usual, own = _stop_lists(reader, stop_words, extra_stop_words)
+        found: list[str] = []
+        if phrases:
+            documents = list(documents)
+            found = _find_phrases(reader, documents, usual | own, max_words)
         seen: dict[str, int] = {}
 
         def admit(word: str) -> int | None:
-            if not word.strip() or tokens.fold(word) in stopped:
-                return None
-            return seen.setdefault(word, len(seen))
+            folded = tokens.fold(word)
+            is_stopped = folded in own or (folded in usual and word not in tokens.ACRONYMS)
+            return None if is_stopped or not word.strip() else seen.setdefault(word, len(seen))
 
-        given: set[str] = set()
+        given = set(tokens.ACRONYMS)
 
         def admit_token(word: str) -> int | None:
             given.add(word)
             return admit(word)
 
-        encoded = _encode(documents, tokenizer, admit, admit_token, Phrases((), str), version=2)
+        encoded = reader.encode(documents, admit, admit_token, Phrases(found, tokens.fold))
         blocks = [_count_block(*block, len(seen)) for block in _blocks(encoded)]
         words = list(seen)
         for block in blocks:
             block.resize(block.shape[0], len(words))
-        if tokenizer == "words":
+        if reader.tokenizer == "words":
             words = _merge_letter_cases(words, given, blocks)
         frequency = sum((block.getnnz(axis=0) for block in blocks), np.zeros(len(words), int))
         size = sum(block.shape[0] for block in blocks)
         kept = pruning.prune(words, frequency, size, max_words, min_documents, max_share)
+        vocabulary = cls([words[column] for column in kept], reader, is_chosen=True)
+        if phrases:  # One that was pruned gives its words back.
+            left = [x for x in found if vocabulary.find(x) is not None]
+            notes.add(f"Found {len(left):,} phrases" + f", such as {quoted(left, 3)}" * bool(left) + ".")
+            return vocabulary, vocabulary.count(documents)
         for position, block in enumerate(blocks):
             blocks[position] = block[:, kept].sorted_indices()
-        if tokenizer == "words" and sum(map(tokens.is_unsegmented, words)) > 0.1 * len(words):
-            notes.doubt(
-                "Much of the text has no spaces between its words, so whole clauses were counted. "
-                'Split it beforehand and pass `tokenizer="whitespace"`, or give your own tokenizer.'
-            )
-        vocabulary = cls([words[column] for column in kept], tokenizer=tokenizer)
         return vocabulary, sparse.vstack(blocks, format="csr")
 
     def find(self, word: str) -> int | None:
-        """Returns the column of a word, as it is spelled or else in any letter case."""
-        return self._columns.get(tokens.normalize(word), self._folded_columns.get(self._fold(word)))
+        """Returns the column of a word as it is spelled, or else in any letter case or form."""
+        forms = word, tokens.lower(word), self.reader.lemma(tokens.lower(word))
+        return next((x for x in map(self._find, forms) if x is not None), None)
 
     def count(self, documents: Iterable[Document]) -> sparse.csr_matrix:
         """Returns how often each word occurs in each document, [documents, words]."""
@@ -157,8 +168,8 @@ class Vocabulary:
 
     def to_json(self) -> dict[str, Any]:
         """Returns plain data for `from_json`. A user's tokenizer is recorded but not stored."""
-        tokenizer = self.tokenizer if isinstance(self.tokenizer, str) else "own"
-        return {"words": list(self.words), "tokenizer": tokenizer, "version": self.version}
+        saved = {"words": list(self.words), "is_chosen": self.is_chosen, **vars(self.reader)}
+        return saved | ({"tokenizer": "own"} if callable(self.reader.tokenizer) else {})
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], tokenizer: str | Tokenizer | None = None) -> Self:
@@ -172,85 +183,60 @@ class Vocabulary:
                 "This vocabulary was made with your own tokenizer, and code is not saved. "
                 "Pass it again: rll_jax.load(folder, tokenizer=...)."
             )
-        return cls(
-            saved["words"], tokenizer=tokenizer or saved["tokenizer"], version=saved["version"]
-        )
+        names = (field.name for field in dataclasses.fields(WordReader))
+        fields = {name: saved[name] for name in names if name in saved}
+        reader = WordReader(**fields | {"tokenizer": tokenizer or saved["tokenizer"]})
+        return cls(saved["words"], reader, is_chosen=saved.get("is_chosen", False))
+
+    def _find(self, word: str) -> int | None:
+        if self.is_chosen and word in tokens.ACRONYMS:
+            return self._columns.get(word)
+        return self._columns.get(tokens.normalize(word), self._folded_columns.get(self._fold(word)))
 
     def _encode(self, documents: Iterable[Document]) -> Iterator[array.array]:
         # The default tokenizer lowers its text, so "london" has to find a given "London".
-        find_in_text = self.find if self.tokenizer == "words" else self._columns.get
-        return _encode(
-            documents, self.tokenizer, find_in_text, self._columns.get, self._phrases, self.version
-        )
+        in_text = self._find if self.reader.tokenizer == "words" else self._columns.get
+        return self.reader.encode(documents, in_text, self._columns.get, self._phrases)
 
     def _fold(self, word: str) -> str:
-        return tokens.fold(word) if self.version > 1 else tokens.normalize(word.lower())
+        return tokens.fold(word) if self.reader.version > 1 else tokens.normalize(word.lower())
 
     def _count(self, encoded: Iterable[array.array]) -> sparse.csr_matrix:
         blocks = [_count_block(*block, len(self)) for block in _blocks(encoded)]
         return sparse.vstack(blocks, format="csr")
 
 
-class _ColumnCache(dict[str, bytes]):
-    """Remembers the columns of each piece of text, so that a repeated one costs one look-up."""
+def _stop_lists(
+    reader: WordReader, stop_words: str | Iterable[str] | None, extra: Iterable[str]
+) -> tuple[set[str], set[str]]:
+    """The folded words to leave out: those of the languages, and the user's own."""
+    usual: set[str] = set()
+    if not isinstance(stop_words, str):
+        extra = [*extra, *(() if stop_words is None else stop_words)]
+    elif stop_words not in ("auto", "english"):
+        raise InputError(
+            f"`stop_words` is {stop_words!r}; give 'auto', 'english', None or a list of words. "
+            "`language` names another language."
+        )
+    else:
+        for code in reader.languages if stop_words == "auto" else ["en"]:
+            usual |= languages.stop_words(code)
+            if not languages.stop_words(code):
+                notes.warn(f"There is no stop list for {code!r}. Give your own `stop_words`.")
+    own = {tokens.fold(word.strip()) for word in extra}
+    usual, own = (x | {tokens.fold(reader.lemma(word)) for word in x} for x in (usual, own))
+    return usual, own
 
-    def __init__(self, split: Tokenizer, find: Callable[[str], int | None]) -> None:
-        self._split, self._find = split, find
 
-    def __missing__(self, piece: str) -> bytes:
-        if not isinstance(piece, str):
-            raise InputError(f"Tokens must be strings, not {piece!r}; pass counts as a CSR matrix.")
-        found = (self._find(tokens.normalize(word)) for word in self._split(piece))
-        columns = array.array("i", [column for column in found if column is not None]).tobytes()
-        if len(self) >= _CACHE_ENTRIES:
-            self.clear()
-        if len(piece) <= _CACHE_KEY_LENGTH:
-            self[piece] = columns
-        return columns
-
-    def columns(self, pieces: Iterable[str]) -> array.array:
-        # Joining packed integers spares a Python object for each token.
-        return array.array("i", b"".join(map(self.__getitem__, pieces)))
-
-
-def _encode(
-    documents: Iterable[Document],
-    tokenizer: str | Tokenizer,
-    find_in_text: Callable[[str], int | None],
-    find_token: Callable[[str], int | None],
-    phrases: Phrases,
-    version: int,
-) -> Iterator[array.array]:
-    """Yields the columns of each document's words."""
-    if isinstance(documents, str | bytes | pd.DataFrame | Mapping) or sparse.issparse(documents):
-        kind = type(documents).__name__
-        raise InputError(f"Expected a list or column of texts or token lists, not one {kind}.")
-    given = _ColumnCache(lambda token: (token,), find_token)
-    tokenize = tokens.tokenize if version > 1 else tokens.tokenize_version_1
-    # Equal to tokenizing the whole text, since no named tokenizer looks across white space.
-    in_text = _ColumnCache(tokenize if tokenizer == "words" else str.split, find_in_text)
-    shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
-    for row, document in enumerate(shown):
-        if isinstance(document, str) and callable(tokenizer):
-            yield given.columns(tokenizer(tokens.normalize(document)))
-        elif isinstance(document, str):
-            removes_markup = tokenizer == "words" and version > 1
-            pieces = (markup.remove(document) if removes_markup else document).split()
-            if phrases:
-                found = (
-                    [x] if isinstance(x, int) else in_text.columns([x])
-                    for x in phrases.mark(pieces)
-                )
-                yield array.array("i", itertools.chain.from_iterable(found))
-            else:
-                yield in_text.columns(pieces)
-        elif isinstance(document, Iterable) and not isinstance(document, bytes):
-            yield given.columns(document)
-        elif pd.isna(document):
-            yield array.array("i")
-        else:
-            kind = type(document).__name__
-            raise InputError(f"Document {row} is of type {kind}, not a text or a list of tokens.")
+def _find_phrases(
+    reader: WordReader, documents: list[Document], stopped: set[str], max_words: int | None
+) -> list[str]:
+    texts = [x for x in documents if isinstance(x, str)]
+    if reader.tokenizer != "words" or not texts:
+        raise InputError("`phrases` needs texts, and the default `tokenizer`.")
+    shuffled = (texts[k] for k in np.random.default_rng(0).permutation(len(texts)))
+    most = -(-(max_words or pruning.DEFAULT_MAX_WORDS) // _WORDS_PER_PHRASE)
+    return phrase_lists.find(map(reader.pieces, shuffled), stopped, most)
 
 
 def _merge_letter_cases(
@@ -289,11 +275,3 @@ def _count_block(columns: array.array, offsets: list[int], width: int) -> sparse
     counts = sparse.csr_matrix(entries, shape=(len(offsets) - 1, width))
     counts.sum_duplicates()
     return counts
-
-
-def _checked_tokenizer(tokenizer: str | Tokenizer | None) -> str | Tokenizer:
-    if tokenizer is None:
-        return "words"
-    if callable(tokenizer) or (isinstance(tokenizer, str) and tokenizer in _NAMED_TOKENIZERS):
-        return tokenizer
-    raise InputError(f"`tokenizer` is {tokenizer!r}; give 'words', 'whitespace' or a function.")

@@ -177,7 +177,7 @@ def _find_topics(
     if model.calendar_ is None:
         notes.unused("the model is static", time_column=where["time_column"], day_first=day_first)
     parts = []
-    where["as_shown"] = model.preprocessor_.version > 1
+    where["as_shown"] = model.preprocessor_.reader.version > 1
     for corpus in filter(None, sources.read_corpus(data, **where)):
         documents = reading.documents(corpus, None, options, order, name=str(data))
         documents = model._ready(documents)

@@ -17,6 +17,7 @@ from rll_jax.errors import InputError
 from rll_jax.preprocessing import markup, tokens
 from rll_jax.preprocessing import vocabulary as vocabulary_module
 from rll_jax.preprocessing.vocabulary import Vocabulary
+from rll_jax.preprocessing.word_reader import WordReader
 from rll_jax.training.splits import random_halves
 
 WORLD = ["été", "straße", "мир", "हिन्दी", "می\u200cخواهم", "м'ясо", "水"]
@@ -214,7 +215,7 @@ def test_phrases_of_a_given_vocabulary_are_counted():
 
 def test_a_vocabulary_of_format_version_1_reads_as_it_did():
     words, text = ["href", "sea level", "sea", "straße"], '<a href="x">sea level</a> STRASSE'
-    assert Vocabulary(words, version=1).count([text]).toarray().tolist() == [[1, 0, 1, 0]]
+    assert Vocabulary(words, WordReader(version=1)).count([text]).toarray().tolist() == [[1, 0, 1, 0]]
     assert Vocabulary(words).count([text]).toarray().tolist() == [[0, 1, 0, 1]]
 
 

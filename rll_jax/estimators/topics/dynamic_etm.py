@@ -146,6 +146,10 @@ class DynamicETMSettings(ETMSettings):
             result[period] = _period_topics(self, params, period)
         return result
 
+    def tokens(self, params: Any, totals: np.ndarray | None) -> np.ndarray:
+        """Returns [T, K] how many training tokens each topic took in each period."""
+        return params["topic_tokens"]
+
     def prior_proportions(self, params: Any, periods: np.ndarray | None) -> Any:
         """Returns [D, K] the proportions at the prior mean of each document's period."""
         return special.softmax(np.asarray(params["prior_means"]), axis=1)[periods]

@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -19,23 +20,28 @@ from rll_jax.estimators import options, storage
 from rll_jax.estimators.base import Arrays, Estimator
 from rll_jax.estimators.pretrained.chosen import Chosen
 from rll_jax.estimators.pretrained.encoder import Encoder
-from rll_jax.estimators.topics import fitting, reading
+from rll_jax.estimators.topics import fitting, reading, seeding, updating
 from rll_jax.estimators.topics.catalogue import MODELS, RULES
+from rll_jax.estimators.topics.editing import Edits
 from rll_jax.estimators.topics.etm import ETMSettings
 from rll_jax.estimators.topics.guide import Guide
-from rll_jax.estimators.topics.settings import TopicSettings
-from rll_jax.evaluation import bands, coherence, perplexity
+from rll_jax.estimators.topics.inspecting import FittedTopics
+from rll_jax.estimators.topics.updating import Fitted
+from rll_jax.estimators.topics.word_statistics import word_totals
+from rll_jax.evaluation import coherence, effects, perplexity
 from rll_jax.preprocessing.calendar import Calendar
+from rll_jax.preprocessing.design import Design
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.preprocessing.vocabulary import Vocabulary
 from rll_jax.training import splits
 
 
-class TopicModel(TransformerMixin, Estimator):
+class TopicModel(FittedTopics, TransformerMixin, Estimator):
     """Finds topics in texts, token lists or word counts.
 
     An option left at None takes the model's own default, which may depend on the corpus's size;
-    `settings_` shows what was used. An option that the model does not have is refused.
+    `settings_` shows what was used. An option that the model does not have is refused. Most uses
+    need only those down to `period`. Then come the vocabulary's, training's and each model's own.
 
     >>> texts = ["cats purr and cats nap", "stocks fall and stocks rise"] * 20
     >>> model = TopicModel("lda", num_topics=2).fit(texts)
@@ -46,21 +52,25 @@ class TopicModel(TransformerMixin, Estimator):
         model: "etm" (the Embedded Topic Model), "lda", "neural" (the paper's autoencoder) or
             "dynamic_etm" (topics that drift over time, for dated documents).
         num_topics: How many topics to find.
-        objective: "vae", "iwae", "rae" or "contrast", which stops collapse. ETM's default is
-            "vae" and the neural model's "rae".
         random_state: Fixes every draw.
+        seeds: Names, each with words that steer a topic, as in `{"Trade": ["tariffs", "exports"]}`.
+            These topics come first, in that order.
         encoder: A pretrained model of texts, whose embeddings guide ETM or the dynamic ETM: "auto",
             a name on the Hugging Face hub, or a folder. It helps most with short texts. By default
             none, and nothing is downloaded.
-        encoder_weight: How much a document's embedding counts beside the words of an average
-            document; 2 by default. Less gives more mixed proportions.
+        language: "auto", or an ISO 639-1 code such as "de". Several go with commas between.
+        phrases: Whether to find phrases, such as "climate change", and count each as one word.
+        lemmas: Whether to count words by their dictionary forms.
+        extra_stop_words: Words to drop besides the `stop_words`.
+        paragraphs: Whether to cut texts into paragraphs and model those. A text's proportions are
+            then its paragraphs', weighted by their lengths.
+        period: The dynamic ETM's bins: "year" (the default), "quarter", "month", or several years,
+            as in "5y".
+        stop_words: "auto" for the language's, "english", a list of words to drop, or None.
         max_words: The vocabulary keeps this many words, those in most documents; 10,000 by default.
         min_documents: Drops words in fewer documents; by default 5, or less in a small corpus.
         max_share: Drops words in a larger share of the documents; 0.7 by default.
-        stop_words: "english", a list of words to drop, or None.
         tokenizer: "words", "whitespace" for text that is already split, or a function.
-        paragraphs: Whether to cut texts into paragraphs and model those. A text's proportions are
-            then its paragraphs', weighted by their lengths.
         epochs: Passes over the corpus.
         batch_size: Documents per step.
         learning_rate: Adam's, or for stochastic LDA the weight of each new batch.
@@ -77,6 +87,10 @@ class TopicModel(TransformerMixin, Estimator):
         proportion_prior: LDA's Dirichlet prior on a document's proportions, per topic.
         mean_topics: Whether LDA assigns words by the topics' posterior means (the default) or, as
             published, by their expected logarithms.
+        encoder_weight: How much a document's embedding counts beside the words of an average
+            document; 2 by default. Less gives more mixed proportions.
+        objective: "vae", "iwae", "rae" or "contrast", which stops collapse. ETM's default is
+            "vae" and the neural model's "rae".
         hidden_sizes: The widths of the encoder's layers, and of the neural model's decoder.
         importance_samples: Draws per document in training; 1 by default.
         kl_warmup_epochs: Epochs over which the prior's weight rises from 0 to 1; 0 by default.
@@ -96,8 +110,6 @@ class TopicModel(TransformerMixin, Estimator):
         coherence_weight: How much ETM rewards topics whose leading words share documents; 0 as
             published.
         diversity_weight: How much ETM penalises similar topics; 0 as published.
-        period: The dynamic ETM's bins: "year" (the default), "quarter", "month", or several years,
-            as in "5y".
         day_first: Whether a date such as 03/04/2019 is in April. By default other dates settle it.
         topic_drift: How fast the dynamic ETM's topics may change: the deviation of a year's change
             in a typical word's log-probability. By default it suits the corpus's span.
@@ -125,16 +137,20 @@ class TopicModel(TransformerMixin, Estimator):
         model: str = "etm",
         *,
         num_topics: int = 50,
-        objective: str | None = None,
         random_state: int | None = 0,
+        seeds: str | seeding.Seeds | None = None,
         encoder: str | os.PathLike[str] | Encoder | None = None,
-        encoder_weight: float | None = None,
+        language: str = "auto",
+        phrases: bool = False,
+        lemmas: bool = False,
+        extra_stop_words: Sequence[str] = (),
+        paragraphs: bool = False,
+        period: str | None = None,
+        stop_words: str | Collection[str] | None = "auto",
         max_words: int | None = None,
         min_documents: int | None = None,
         max_share: float | None = None,
-        stop_words: str | Collection[str] | None = "english",
         tokenizer: str | Callable[[str], Iterable[str]] | None = None,
-        paragraphs: bool = False,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -147,6 +163,8 @@ class TopicModel(TransformerMixin, Estimator):
         stochastic: bool | None = None,
         proportion_prior: float | None = None,
         mean_topics: bool | None = None,
+        encoder_weight: float | None = None,
+        objective: str | None = None,
         hidden_sizes: Sequence[int] | None = None,
         importance_samples: int | None = None,
         kl_warmup_epochs: float | None = None,
@@ -162,7 +180,6 @@ class TopicModel(TransformerMixin, Estimator):
         prior_std: float | None = None,
         coherence_weight: float | None = None,
         diversity_weight: float | None = None,
-        period: str | None = None,
         day_first: bool | None = None,
         topic_drift: float | None = None,
         share_drift: float | None = None,
@@ -175,6 +192,11 @@ class TopicModel(TransformerMixin, Estimator):
         self.num_topics = num_topics
         self.objective = objective
         self.random_state = random_state
+        self.seeds = seeds
+        self.language = language
+        self.phrases = phrases
+        self.lemmas = lemmas
+        self.extra_stop_words = extra_stop_words
         self.encoder = encoder
         self.encoder_weight = encoder_weight
         self.max_words = max_words
@@ -258,6 +280,24 @@ class TopicModel(TransformerMixin, Estimator):
         documents = self._fit(X, times, vocabulary, document_embeddings)
         return documents.by_text(self._proportions(documents))
 
+    def partial_fit(
+        self, X: Any, y: Any = None, *, times: Any = None, document_embeddings: Any = None
+    ) -> Self:
+        """Learns more documents, without the earlier ones. The first call is `fit`.
+
+        Topics keep their numbers, names and edits. Words that have become common join the
+        vocabulary. The dynamic ETM gains any new periods, and changes only those with new
+        documents.
+        """
+        if not hasattr(self, "topic_word_"):
+            return self.fit(X, times=times, document_embeddings=document_embeddings)
+        with self._fitting() as checked:
+            documents = self._read(list(X) if isinstance(X, Iterator) else X, times, document_embeddings)
+            found, result = updating.update(self._fitted, self._embedded(documents), checked)
+            self._set_fitted(found, self._edits)
+            self.history_, self.epoch_ = result.history, result.epoch
+        return self
+
     def transform(
         self, X: Any, *, times: Any = None, document_embeddings: Any = None
     ) -> np.ndarray:
@@ -312,77 +352,75 @@ class TopicModel(TransformerMixin, Estimator):
         """Returns minus the log of the completion perplexity, so that higher is better."""
         return -float(np.log(self.evaluate(X, times=times)["completion_perplexity"]))
 
-    def top_words(self, count: int = 10) -> list[list[str]]:
-        """Returns each topic's likeliest words, best first, averaged over any periods."""
-        check_is_fitted(self)
-        topics = self.topic_word_.mean(0) if self.periods_ else self.topic_word_
-        columns = coherence.top_words(topics, count)
-        return np.array(self.vocabulary_, object)[columns].tolist()
-
-    def word_trends(
-        self, topic: int, words: Iterable[str], *, level: float = 0.9
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Follows words through the periods of one of the dynamic ETM's topics.
-
-        Args:
-            topic: The topic's number.
-            words: Words of the vocabulary.
-            level: The probability inside the credible bands.
-
-        Returns:
-            The words' probabilities, and the low and high ends of their bands, each [periods, n].
-
-        Raises:
-            InputError: If the model is static, or there is no such word or topic.
-        """
-        check_is_fitted(self)
-        if not self.periods_:
-            raise InputError(f"{self._settings.label} is static; use the model 'dynamic_etm'.")
-        self._check_topic(topic)
-        columns = np.array([self._column(word) for word in words], int)
-        tokens, step_std = self._params["topic_tokens"][:, topic], float(self._params["step_std"])
-        topics = self.topic_word_[:, topic]
-        ends = bands.word_bands(topics, self.word_embeddings_, tokens, step_std, columns, level)
-        return topics[:, columns], *ends
-
-    @property
-    def word_embeddings_(self) -> np.ndarray:
-        """ETM's [words, embedding_size] vectors."""
-        return self._embeddings("word_embeddings")
-
-    @property
-    def topic_embeddings_(self) -> np.ndarray:
-        """ETM's [topics, embedding_size] vectors, with a leading axis for any periods."""
-        return self._embeddings("topic_embeddings")
-
-    def nearest_words(self, to: str | int, count: int = 10) -> list[tuple[str, float]]:
-        """Returns the words whose ETM embeddings point most like a word's or a topic's.
+    def effects(
+        self,
+        X: Any,
+        metadata: Any,
+        formula: str,
+        *,
+        cluster: Any = None,
+        times: Any = None,
+        document_embeddings: Any = None,
+    ) -> pd.DataFrame:
+        """Estimates how covariates change each topic's share of a text, by linear regression.
 
         Args:
-            to: A word of the vocabulary, or a topic's number.
-            count: How many words.
+            X: The texts. Each counts once, whatever its length; empty ones do not count.
+            metadata: A data frame with a row for each.
+            formula: Its columns, as in "region + year". `s(year)` is a smooth curve, `C(code)`
+                takes numbers for categories, and `base(region, 'Asia')` chooses what the others
+                are compared with. It is evaluated as Python code.
+            cluster: A column's name, or a value for each text, such as its speaker. Texts with the
+                same value are not taken for independent evidence.
+            times: Each text's date, for a model of topics over time.
+            document_embeddings: Their vectors, if `fit` had such.
 
         Returns:
-            Words with their cosines, nearest first. A word is not its own neighbour.
-
-        Raises:
-            InputError: If there is no such word or topic.
+            A row for each term and topic, with "topic", "name", "term", "estimate", the 95%
+            interval's "low" and "high", "std_error", "p_value", and "q_value", which corrects that
+            for testing all the topics. A curve's rows also have its "curve" and a value, "at".
         """
-        words, topics = normalize(self.word_embeddings_), self.topic_embeddings_
-        itself = None
-        if isinstance(to, str):
-            itself = self._column(to)
-            cosines = words @ words[itself]
-        else:
-            self._check_topic(to)
-            cosines = words @ normalize(topics.mean(0) if self.periods_ else topics)[to]
-        ranked = [i for i in coherence.top_words(cosines, count + 1) if i != itself]
-        return [(self.vocabulary_[i], float(cosines[i])) for i in ranked[:count]]
+        documents = self._ready(self._read(X, times, document_embeddings))
+        shares = documents.by_text(self._proportions(documents))
+        design = Design.of(metadata, formula, documents.is_text_placed, cluster)
+        return effects.table(shares, design, self.topic_names_)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Returns "topic_0", "topic_1" and so on."""
-        check_is_fitted(self)
-        return np.array([f"topic_{k}" for k in range(self._settings.num_topics)], object)
+    def stability(
+        self, X: Any, *, refits: int = 3, times: Any = None, document_embeddings: Any = None
+    ) -> np.ndarray:
+        """Fits again with other seeds, to see which topics come back.
+
+        Args:
+            X: The training documents.
+            refits: How many more fits.
+            times: Their dates, for a model of topics over time.
+            document_embeddings: Their vectors, if `fit` had such.
+
+        Returns:
+            [topics] how many of each one's top 10 words its match has, on average.
+        """
+        documents, found = self._ready(self._read(X, times, document_embeddings)), []
+        first = self.random_state if isinstance(self.random_state, int) else 0
+        for k in range(1, options.COUNT.check("refits", refits) + 1):
+            with notes.collect(pass_on=False), notes.showing():
+                other = clone(self).set_params(random_state=(first + k) % 2**32).fit(documents)
+            found.append(coherence.shared_words(self._mean_topics, other._mean_topics))
+        return np.mean(found, 0)
+
+    def to_pyldavis(
+        self, X: Any, *, times: Any = None, document_embeddings: Any = None
+    ) -> dict[str, Any]:
+        """Returns the arguments of `pyLDAvis.prepare`, which numbers our topic 0 as 1."""
+        documents = self._ready(self._read(X, times, document_embeddings))
+        rows, topics = documents.lengths > 0, self._mean_topics.astype(float)
+        return {
+            "topic_term_dists": normalize(topics, "l1"),
+            "doc_topic_dists": normalize(self._proportions(documents)[rows].astype(float), "l1"),
+            "doc_lengths": documents.lengths[rows],
+            "vocab": self.vocabulary_,
+            "term_frequency": word_totals(documents.counts),
+            "sort_topics": False,
+        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -405,8 +443,10 @@ class TopicModel(TransformerMixin, Estimator):
             plan = fitting.Plan.of(documents, checked)
             settings, vectors = plan.settings, plan.embeddings and plan.embeddings.vectors
             run = self._plain_params() | dataclasses.asdict(settings)
+            del run["stop_words"]  # The counts show what became of them.
             run["random_state"] = checked["random_state"]
             data = [*plan.everything, vectors]
+            data += [] if plan.anchors is None else [plan.anchors]
             if plan.guide:  # The encoder's weights, or the user's vectors, are a part of the data.
                 data.append(encoder.digest if encoder else documents.embeddings)
                 del run["encoder"]
@@ -414,8 +454,13 @@ class TopicModel(TransformerMixin, Estimator):
                 result = plan.fit(checked, folder)
             params = jax.device_get(settings.fitted(result.state))
             assert documents.vocabulary is not None
-            self._encoder, self._guide = encoder, plan.guide
-            self._set_fitted(settings, params, documents.vocabulary, plan.calendar)
+            tokens = settings.tokens(params, word_totals(plan.train.counts))
+            self._encoder, seeds = encoder, checked["seeds"] or {}
+            self._set_fitted(
+                Fitted(settings, params, tokens, documents.vocabulary, plan.calendar, plan.guide),
+                Edits.none(settings.num_topics, seeds),
+            )
+            seeding.warn_of_strays(seeds, self.preprocessor_, self._mean_topics)
             self.history_, self.epoch_ = result.history, result.epoch
         return documents
 
@@ -428,7 +473,9 @@ class TopicModel(TransformerMixin, Estimator):
 
     def _ready(self, documents: Documents) -> Documents:
         """Counts and embeds documents as in training, unless that has been done."""
-        documents = documents.counted(self.preprocessor_)
+        return self._embedded(documents.counted(self.preprocessor_))
+
+    def _embedded(self, documents: Documents) -> Documents:
         if self._guide is None:
             notes.unused("the fit had none", document_embeddings=documents.embeddings)
             return dataclasses.replace(documents, embeddings=None)
@@ -450,19 +497,15 @@ class TopicModel(TransformerMixin, Estimator):
         elif self._guide and documents.embeddings is not None:
             assert isinstance(settings, ETMSettings)
             leads = settings.lead_tokens * self._guide(documents.embeddings, documents.counts)
-        return settings.proportions(self._params, documents.counts, periods, leads)
+        found = settings.proportions(self._params, documents.counts, periods, leads)
+        return self._edits.proportions(found)
 
-    def _set_fitted(
-        self,
-        settings: TopicSettings,
-        params: Any,
-        vocabulary: Vocabulary,
-        calendar: Calendar | None,
-    ) -> None:
-        self._settings, self._params = settings, params
-        self.preprocessor_, self.vocabulary_ = vocabulary, vocabulary.words
-        self.calendar_, self.periods_ = calendar, calendar and calendar.labels
-        self.topic_word_ = settings.topic_word(params)
+    def _set_fitted(self, fitted: Fitted, edits: Edits) -> None:
+        self._fitted = fitted
+        settings, self._params, self._tokens, vocabulary, calendar, self._guide = fitted
+        self._settings, self.preprocessor_, self.vocabulary_ = settings, vocabulary, vocabulary.words
+        self.calendar_, self.periods_ = calendar, calendar.labels if calendar else None
+        self._edit(edits)
         self.settings_ = {k: x for k, x in dataclasses.asdict(settings).items() if hasattr(self, k)}
         self.settings_ |= {"encoder": self._encoder.name} if self._encoder else {}
 
@@ -475,6 +518,8 @@ class TopicModel(TransformerMixin, Estimator):
         params = super()._plain_params()
         if not isinstance(self.stop_words, str | None):
             params["stop_words"] = sorted(self.stop_words)
+        params["extra_stop_words"] = sorted(self.extra_stop_words)
+        params["seeds"] = self.seeds and RULES["seeds"].check("seeds", self.seeds)
         return params
 
     def _export(self) -> tuple[dict[str, Any], Arrays]:
@@ -485,41 +530,28 @@ class TopicModel(TransformerMixin, Estimator):
             "calendar": self.calendar_ and self.calendar_.to_json(),
             "epoch": self.epoch_,
             "encoder": self._encoder and self._encoder.to_json(),
+            "edits": dataclasses.asdict(self._edits),
         }
-        return config, storage.flatten(self._params, "params") | storage.flatten(
-            self._guide, "guide"
-        )
+        arrays = storage.flatten(self._params, "params") | storage.flatten(self._guide, "guide")
+        return config, arrays | {"tokens": self._tokens}
 
     def _restore(self, config: Mapping[str, Any], arrays: Arrays) -> None:
         if config["model"] not in MODELS:
             raise InputError(f"This release has no {config['model']!r} model. Upgrade rll_jax.")
         settings = MODELS[config["model"]](**storage.with_tuples(config["settings"]))
         self._encoder = Chosen.restore(config, arrays)
-        self._guide = (
-            storage.named_tuple(arrays, Guide, "guide") if "guide/bias" in arrays else None
-        )
-        self._set_fitted(
+        params = storage.unflatten(arrays, "params", settings.parameter_shapes())
+        fitted = Fitted(
             settings,
-            storage.unflatten(arrays, "params", settings.parameter_shapes()),
+            params,
+            arrays["tokens"] if "tokens" in arrays else settings.tokens(params, None),
             Vocabulary.from_json(config["vocabulary"], self.tokenizer),
             config["calendar"] and Calendar.from_json(config["calendar"]),
+            storage.named_tuple(arrays, Guide, "guide") if "guide/bias" in arrays else None,
         )
+        edits = Edits(**config["edits"]) if "edits" in config else Edits.none(settings.num_topics)
+        self._set_fitted(fitted, edits)
         self.epoch_ = config["epoch"]
-
-    def _check_topic(self, topic: int) -> None:
-        if not 0 <= topic < (count := self._settings.num_topics):
-            raise InputError(f"There is no topic {topic}; they run from 0 to {count - 1}.")
-
-    def _embeddings(self, name: str) -> np.ndarray:
-        check_is_fitted(self)
-        if not (isinstance(self._params, dict) and name in self._params):
-            raise AttributeError(f"{self._settings.label} has no embeddings; use the model 'etm'.")
-        return self._params[name]
-
-    def _column(self, word: str) -> int:
-        if (column := self.preprocessor_.find(word)) is None:
-            raise InputError(f"{word!r} is not in the vocabulary.")
-        return column
 
 
 def _check_width(documents: Documents, width: int) -> None:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from rll_jax import notes, training
 from rll_jax.errors import InputError
+from rll_jax.estimators.topics import reading, seeding
 from rll_jax.estimators.topics.catalogue import MODELS
 from rll_jax.estimators.topics.guide import Guide
 from rll_jax.estimators.topics.settings import CorpusSize, FitInputs, TopicSettings
@@ -20,8 +21,8 @@ from rll_jax.training import splits
 
 # The options that every model shares. All others belong to the model's own settings.
 _COMMON = {"model", "num_topics", "random_state", "validation_share", "patience", "workdir"}
-_COMMON |= {"progress", "max_words", "min_documents", "max_share", "stop_words", "tokenizer"}
-_COMMON |= {"period", "day_first", "paragraphs", "encoder", "encoder_weight"}
+_COMMON |= {"progress", "period", "day_first", "paragraphs", "encoder", "encoder_weight", "seeds"}
+_COMMON |= set(reading.VOCABULARY_OPTIONS)
 _VALIDATION_SAMPLES = 10
 _ENCODER_WEIGHT = 2.0
 
@@ -50,6 +51,7 @@ class Plan(NamedTuple):
     validation: Part
     guide: Guide | None
     leads: np.ndarray | None
+    anchors: np.ndarray | None
 
     @classmethod
     def of(cls, documents: Documents, options: Mapping[str, Any]) -> Self:
@@ -58,7 +60,7 @@ class Plan(NamedTuple):
         Raises:
             InputError: If the options do not suit the model or the documents.
         """
-        own = {name: x for name, x in options.items() if x is not None and name not in _COMMON}
+        own = own_options(options)
         calendar = periods = embeddings = None
         if documents.dates is not None:
             calendar = Calendar.fit(documents.dates, options["period"] or "year")
@@ -72,7 +74,7 @@ class Plan(NamedTuple):
                     "All dates fall in one period, so nothing can drift; try a shorter `period`."
                 )
         everything = Part(documents.counts, periods)
-        rows, aside = _split(everything, options, is_embedded=documents.embeddings is not None)
+        rows, aside = split(everything, options, is_embedded=documents.embeddings is not None)
         train, validation = everything.take(rows), everything.take(aside)
         size = CorpusSize.of(train.counts, options["num_topics"])
         if documents.embeddings is not None:
@@ -92,11 +94,17 @@ class Plan(NamedTuple):
                     "`embedding_size`."
                 )
         settings, guide, leads = MODELS[options["model"]].resolve(size, own), None, None
+        anchors = None
+        if seeds := options["seeds"]:
+            if options["model"] == "neural":
+                raise InputError('The neural model takes no `seeds`. Use `model="etm"`.')
+            assert documents.vocabulary is not None
+            anchors = seeding.anchors(seeds, documents.vocabulary, train.counts, size.num_topics)
         if documents.embeddings is not None:
-            vectors = documents.embeddings[rows]
-            guide = Guide.fit(vectors, train.counts, size.num_topics, options["random_state"])
+            vectors, seed = documents.embeddings[rows], options["random_state"]
+            guide = Guide.fit(vectors, train.counts, size.num_topics, seed, anchors)
             leads = own["lead_tokens"] * guide(vectors, train.counts)
-        return cls(settings, calendar, embeddings, everything, train, validation, guide, leads)
+        return cls(settings, calendar, embeddings, everything, train, validation, guide, leads, anchors)
 
     def fit(self, options: Mapping[str, Any], workdir: pathlib.Path | None) -> training.Result:
         """Trains the model, and validates it by completing the documents that were set aside."""
@@ -109,6 +117,7 @@ class Plan(NamedTuple):
             self.embeddings,
             self.train.periods,
             self.leads,
+            self.anchors,
         )
         if not counts.shape[0]:
             return settings.fit(inputs)
@@ -122,7 +131,12 @@ class Plan(NamedTuple):
         return settings.fit(inputs, validate, options["patience"])
 
 
-def _split(
+def own_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were given for the model's own settings."""
+    return {name: x for name, x in options.items() if x is not None and name not in _COMMON}
+
+
+def split(
     everything: Part, options: Mapping[str, Any], *, is_embedded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rows to train on, and those set aside. Neither has an empty or undated one."""

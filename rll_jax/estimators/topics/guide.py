@@ -9,6 +9,8 @@ from sklearn import cluster, exceptions, neighbors
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from rll_jax.estimators.topics import seeding
+
 _MOST_DOCUMENTS = 30_000
 _NEIGHBOURS = 10
 _SMOOTHINGS = 4
@@ -40,8 +42,18 @@ class Guide(NamedTuple):
     words: np.ndarray
 
     @classmethod
-    def fit(cls, vectors: np.ndarray, counts: sparse.csr_matrix, topics: int, seed: int) -> Self:
-        """Clusters [D, E] embeddings, and refines that by EM in which neighbours pull together."""
+    def fit(
+        cls,
+        vectors: np.ndarray,
+        counts: sparse.csr_matrix,
+        topics: int,
+        seed: int,
+        anchors: np.ndarray | None = None,
+    ) -> Self:
+        """Clusters [D, E] embeddings, and refines that by EM in which neighbours pull together.
+
+        With the `seeding.anchors` of seed words, a document that has one stays in its topic.
+        """
         rows = np.random.default_rng(seed).permutation(len(vectors))[:_MOST_DOCUMENTS]
         vectors, counts = normalize(vectors[rows]), _capped(counts[rows])
         centre = vectors.mean(0)
@@ -51,9 +63,16 @@ class Guide(NamedTuple):
             neighbors.kneighbors_graph(points, size, include_self=True).astype(np.float32) / size
         )
         shares = np.eye(topics, dtype=np.float32)[_clusters(points, graph, topics, seed)]
+        pins = np.zeros_like(shares)
+        if anchors is not None:
+            seeded = seeding.document_shares(counts, anchors)
+            shares = shares[:, seeding.order(seeded.T @ shares)]
+            pins[:, : seeded.shape[1]] = normalize(seeded, "l1")
+        is_pinned = pins.any(1, keepdims=True)
         for _ in range(_EM_STEPS):
-            found = cls._likeliest(centre, points, counts, shares)
+            found = cls._likeliest(centre, points, counts, np.where(is_pinned, pins, shares))
             shares = normalize((graph @ found._posterior(points, counts)) ** 2, "l1")
+        shares = np.where(is_pinned, pins, shares)
         return cls._likeliest(centre, points, counts, shares)
 
     def __call__(self, vectors: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rll_jax import training
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics import word_statistics
+from rll_jax.estimators.topics import seeding, word_statistics
 from rll_jax.estimators.topics.settings import CorpusSize, FitInputs, Schedule, TopicSettings
 from rll_jax.models.topics import lda
 from rll_jax.models.topics.bags import Bags, Inference
@@ -81,15 +81,28 @@ class LDASettings(TopicSettings):
         if self.start == "clusters":
             sample = word_statistics.sample_documents(inputs.counts, _CLUSTERED_DOCUMENTS, rng)
             clusters = word_statistics.cluster_counts(sample, self.num_topics, rng)
+            if inputs.anchors is not None:
+                clusters = seeding.steered(clusters, inputs.counts, inputs.anchors)
             clusters *= even.sum() / np.maximum(clusters.sum(0), 1)
             counts += _CLUSTERS_SHARE * (clusters - counts)
-        counts = counts.astype(np.float32)
-        if self.stochastic:
-            schedule = Schedule(self.learning_rate, self.decay_epochs * num_batches)
-            step = lda.StochasticStep(self.model, num_batches, schedule)
-            return step, training.TrainState.create(counts)
-        state = training.TrainState.create(counts, model_state=np.zeros_like(counts))
-        return lda.BatchStep(self.model, num_batches), state
+        return self.starting(counts.astype(np.float32), inputs.anchors, num_batches)
+
+    def starting(
+        self, counts: np.ndarray, anchors: np.ndarray | None, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
+        """Returns the step, and the state with these expected counts."""
+        schedule = Schedule(self.learning_rate, self.decay_epochs * num_batches)
+        step: Any = lda.StochasticStep(self.model, num_batches, schedule)
+        own: Any = None
+        if not self.stochastic:
+            step, own = lda.BatchStep(self.model, num_batches), np.zeros_like(counts)
+        if anchors is not None:
+            step, own = lda.AnchoredStep(step), (own, anchors)
+        return step, training.TrainState.create(counts, model_state=own)
+
+    def tokens(self, params: Any, totals: np.ndarray | None) -> np.ndarray:
+        """Returns [K] how many training tokens each topic took."""
+        return params.sum(0)
 
     def infer(self, params: Any, bags: Bags, key: jax.Array, samples: int) -> Inference:
         """Runs the model on a batch."""

@@ -1,13 +1,13 @@
 """From what a user passes to `Documents`, alike in training and afterwards."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rll_jax import notes
-from rll_jax.errors import InputError
+from rll_jax.errors import InputError, quoted
 from rll_jax.estimators.pretrained.chosen import Chosen
 from rll_jax.estimators.topics.catalogue import MODELS
 from rll_jax.estimators.topics.etm import ETMSettings
@@ -15,7 +15,11 @@ from rll_jax.io.corpora import Corpus
 from rll_jax.preprocessing.calendar import Calendar
 from rll_jax.preprocessing.documents import Documents
 
-_VOCABULARY_OPTIONS = ("max_words", "min_documents", "max_share", "stop_words", "tokenizer")
+VOCABULARY_OPTIONS = (
+    *("max_words", "min_documents", "max_share", "stop_words", "extra_stop_words"),
+    *("tokenizer", "language", "lemmas", "phrases"),
+)
+
 _TEXTS_FOR_LANGUAGE = 1000
 
 
@@ -102,7 +106,24 @@ def with_vocabulary(
     """Chooses and counts the words of training documents, unless that has been done."""
     if found.vocabulary is not None:
         return found
-    return found.with_vocabulary(words, **{name: options[name] for name in _VOCABULARY_OPTIONS})
+    found = found.with_vocabulary(words, **{name: options[name] for name in VOCABULARY_OPTIONS})
+    is_embedded = options["encoder"] is not None or found.embeddings is not None
+    if words is None and isinstance(found.texts, Sequence) and not is_embedded:
+        _check_emptiness(found)
+    return found
+
+
+def _check_emptiness(found: Documents) -> None:
+    """Raises InputError if the chosen words miss most of the documents that are not blank."""
+    texts = found.prose(has_markup=False)
+    filled = sum(bool(text.strip()) for text in texts)
+    lost = [texts[row] for row in np.flatnonzero(found.lengths == 0) if texts[row].strip()]
+    if 2 * len(lost) > filled:
+        raise InputError(
+            f"{len(lost):,} of {filled:,} documents, such as {quoted(lost[:1])}, would have no "
+            f"word left. {' '.join(found.notes)} Check `language` and `stop_words`, lower "
+            "`min_documents`, or have an `encoder` place them."
+        )
 
 
 def periods_of_new(found: Documents, calendar: Calendar | None) -> np.ndarray | None:

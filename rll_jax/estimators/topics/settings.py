@@ -18,7 +18,7 @@ from scipy import sparse
 
 from rll_jax import training
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics.word_statistics import word_totals
+from rll_jax.estimators.topics.word_statistics import topic_totals, word_totals
 from rll_jax.evaluation import perplexity
 from rll_jax.io.embeddings import Embeddings
 from rll_jax.models.topics.bags import Bags, Inference, Led
@@ -42,6 +42,7 @@ class FitInputs:
         embeddings: Word vectors from the user's file, if any.
         periods: Each document's period, for a model of topics over time.
         leads: [documents, topics] see `bags.Led`, if there are document embeddings.
+        anchors: [words, topics] tokens that the topics are taken to have seen already, if any.
     """
 
     counts: sparse.csr_matrix
@@ -51,6 +52,7 @@ class FitInputs:
     embeddings: Embeddings | None = None
     periods: np.ndarray | None = None
     leads: np.ndarray | None = None
+    anchors: np.ndarray | None = None
 
     def stage(self, name: str) -> Self:
         """The inputs of a first stage of training, which has checkpoints of its own."""
@@ -170,6 +172,12 @@ class TopicSettings(abc.ABC):
         """Returns the parameters that `infer` takes and that are saved."""
         return state.params
 
+    def tokens(self, params: Any, totals: np.ndarray | None) -> np.ndarray:
+        """[K] how many training tokens each topic took, or 0 if the [V] words' totals are lost."""
+        if totals is None:
+            return np.zeros(self.num_topics, np.float32)
+        return topic_totals(self.topic_word(params), totals)
+
     def prior_proportions(self, params: Any, periods: np.ndarray | None) -> Any:
         """Returns the proportions of a document with no words."""
         return 1 / self.num_topics
@@ -179,11 +187,12 @@ class TopicSettings(abc.ABC):
         inputs: FitInputs,
         validate: Callable[[training.TrainState], Mapping[str, float]] | None = None,
         patience: int | None = None,
+        prepare: Callable[[FitInputs, int], tuple[training.Step, training.TrainState]] | None = None,
     ) -> training.Result:
-        """Trains the model; see `training.train`."""
+        """Trains the model, from its own start or another; see `training.train`."""
         packer = self.packer(inputs.counts, inputs.periods, self.batch_size)
         return training.train(
-            *self.prepare(inputs, packer.num_batches),
+            *(prepare or self.prepare)(inputs, packer.num_batches),
             lambda epoch: _led(packer.batches((inputs.seed, epoch)), inputs.leads),
             epochs=self.epochs,
             key=jax.random.key(inputs.seed),

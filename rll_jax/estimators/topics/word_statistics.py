@@ -7,6 +7,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 _CLUSTERING_PASSES = 10
+_EM_STEPS = 50
 
 
 def sample_documents(
@@ -21,6 +22,14 @@ def sample_documents(
 def word_totals(counts: sparse.csr_matrix) -> np.ndarray:
     """Returns [V] how often each word occurs."""
     return np.asarray(counts.sum(0), np.float64).ravel()
+
+
+def topic_totals(topic_word: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Returns the [K] sizes at which [K, V] topics best explain [V] words' totals, by EM."""
+    sizes = np.ones(len(topic_word))
+    for _ in range(_EM_STEPS):
+        sizes *= topic_word @ (totals / (sizes @ topic_word + 1e-30))
+    return sizes.astype(np.float32)
 
 
 def cluster_counts(

@@ -105,13 +105,15 @@ class BatchStep:
     model: LDA
     num_batches: int
 
-    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+    def __call__(
+        self, state: Any, batch: Bags, key: jax.Array, anchors: Any = 0
+    ) -> tuple[Any, dict[str, jax.Array]]:
         """Takes in one batch."""
         counts, bounds = self.model.expected_counts(state.params, batch)
         total = state.model_state + counts
         last = (state.step + 1) % self.num_batches == 0
         state = state._replace(
-            params=jnp.where(last, total, state.params), model_state=jnp.where(last, 0, total)
+            params=jnp.where(last, total + anchors, state.params), model_state=jnp.where(last, 0, total)
         )
         return state, _metrics(bounds, batch)
 
@@ -130,12 +132,27 @@ class StochasticStep:
     num_batches: int
     schedule: Callable[[Any], jax.Array]
 
-    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+    def __call__(
+        self, state: Any, batch: Bags, key: jax.Array, anchors: Any = 0
+    ) -> tuple[Any, dict[str, jax.Array]]:
         """Takes in one batch."""
         counts, bounds = self.model.expected_counts(state.params, batch)
         rate = self.schedule(state.step)
-        params = (1 - rate) * state.params + rate * self.num_batches * counts
+        params = (1 - rate) * state.params + rate * (self.num_batches * counts + anchors)
         return state._replace(params=params), _metrics(bounds, batch)
+
+
+@dataclasses.dataclass(frozen=True)
+class AnchoredStep:
+    """Either step, with [V, K] tokens that the topics have seen already beside its `model_state`."""
+
+    step: BatchStep | StochasticStep
+
+    def __call__(self, state: Any, batch: Bags, key: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
+        """Takes in one batch."""
+        own, anchors = state.model_state
+        state, metrics = self.step(state._replace(model_state=own), batch, key, anchors)
+        return state._replace(model_state=(state.model_state, anchors)), metrics
 
 
 def digamma(x: jax.Array) -> jax.Array:

@@ -17,12 +17,14 @@ class CorpusSummary(NamedTuple):
         mean_length: Their mean number of tokens.
         associations: [M, M] NPMI between the M most widespread words.
         places: [V] each word's row of `associations`, or -1.
+        anchors: [V, K] further tokens that the topics are taken to have seen, if any.
     """
 
     num_documents: Any
     mean_length: Any
     associations: Any = None
     places: Any = None
+    anchors: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Penalties:
             weight = self.coherence_weight * (step >= self.coherence_delay)
             per_token -= weight * expected_association(log_topics, corpus).mean()
         prior = self.word_prior * log_topics.sum() if self.word_prior else 0.0
+        if corpus.anchors is not None:
+            prior += (corpus.anchors * log_topics).sum()
         return per_token * corpus.mean_length - prior / corpus.num_documents
 
 

@@ -1,0 +1,106 @@
+"""Seed words, which steer the first topics, as in keyATM and seeded LDA."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import optimize, sparse
+from sklearn.preprocessing import normalize
+
+from rll_jax import notes
+from rll_jax.errors import InputError, quoted
+from rll_jax.estimators import options
+from rll_jax.estimators.topics.word_statistics import word_totals
+from rll_jax.evaluation import coherence
+from rll_jax.preprocessing.vocabulary import Vocabulary
+
+Seeds = Mapping[str, Iterable[str]]
+
+_LEADING_WORDS = 25
+
+
+def _parsed(value: Any) -> dict[str, list[str]] | None:
+    """
+    >>> _parsed("Climate: warming, sea level; Trade: tariffs")
+    {'Climate': ['warming', 'sea level'], 'Trade': ['tariffs']}
+    """
+    if isinstance(value, str):
+        entries = [x.partition(":")[::2] for x in re.split(r"[;\n]", value) if x.strip()]
+    elif isinstance(value, Mapping):
+        entries = list(value.items())
+    else:
+        return None
+    found = {}
+    for name, words in entries:
+        listed = words.split(",") if isinstance(words, str) else words if np.iterable(words) else ()
+        found[str(name).strip()] = [x for word in listed if (x := str(word).strip())]
+    return found if len(found) == len(entries) and all([*found, *found.values()]) else None
+
+
+RULE = options.Rule(
+    "distinct names with their words, as in 'Climate: warming, emissions; Trade: tariffs'",
+    lambda value: _parsed(value) is not None,
+    _parsed,
+)
+
+
+def spell(seeds: Seeds) -> str:
+    """Seeds as a flag takes them."""
+    return "; ".join(f"{name}: {', '.join(words)}" for name, words in seeds.items())
+
+
+def anchors(
+    seeds: Seeds, vocabulary: Vocabulary, counts: sparse.csr_matrix, num_topics: int
+) -> np.ndarray:
+    """[V, K] pseudo-counts: a seeded topic is taken to have seen all its seeds' tokens once more.
+
+    Raises:
+        InputError: If there are too few topics, or none of a topic's seeds occurs.
+    """
+    if len(seeds) > num_topics:
+        raise InputError(f"`seeds` names {len(seeds)} topics, and `num_topics` is {num_topics}.")
+    totals, marks = word_totals(counts), np.zeros((len(vocabulary), num_topics))
+    for topic, (name, words) in enumerate(seeds.items()):
+        found = {word: vocabulary.find(word) for word in words}
+        missing = [word for word, column in found.items() if column is None or not totals[column]]
+        if missing:
+            message = (
+                f"Of the `seeds` of {name!r}, the vocabulary lacks {quoted(missing)}. A word may "
+                "be too rare, too common or a stop word, and a phrase needs `phrases`."
+            )
+            if len(missing) == len(found):
+                raise InputError(message)
+            notes.warn(message)
+        marks[[column for word, column in found.items() if word not in missing], topic] = 1
+    return (normalize(marks, "l1") * totals[:, None]).astype(np.float32)
+
+
+def document_shares(counts: sparse.csr_matrix, anchors: np.ndarray) -> np.ndarray:
+    """[D, seeded topics] the share of each document's tokens that are a topic's seeds."""
+    return normalize(counts, "l1") @ (anchors[:, anchors.any(0)] > 0)
+
+
+def order(affinities: np.ndarray) -> np.ndarray:
+    """[K] clusters, led by one for each seeded topic, given [seeded topics, K] affinities."""
+    _, first = optimize.linear_sum_assignment(affinities, maximize=True)
+    return np.append(first, np.setdiff1d(np.arange(affinities.shape[1]), first))
+
+
+def steered(clusters: np.ndarray, counts: sparse.csr_matrix, anchors: np.ndarray) -> np.ndarray:
+    """Puts the words of documents with seeds in place of the [V, K] clusters most like them."""
+    own = counts.T @ document_shares(counts, anchors)
+    seeded = own.shape[1]
+    clusters = clusters[:, order((anchors[:, :seeded] > 0).T @ normalize(clusters, "l1"))]
+    return np.hstack([own * clusters.sum(0).mean() / own.sum(0).clip(1e-9), clusters[:, seeded:]])
+
+
+def warn_of_strays(seeds: Seeds, vocabulary: Vocabulary, topic_word: np.ndarray) -> None:
+    """Warns of topics whose leading words hold none of their seeds."""
+    leading = coherence.top_words(topic_word[: len(seeds)], _LEADING_WORDS)
+    for (name, words), columns in zip(seeds.items(), leading, strict=True):
+        if set(columns).isdisjoint(map(vocabulary.find, words)):
+            notes.warn(
+                f"The topic {name!r} has none of its `seeds` among its leading words, and may be "
+                "about something else. Give commoner ones, or raise `num_topics`."
+            )
