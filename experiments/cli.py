@@ -9,7 +9,7 @@ import sys
 import threading
 import typing
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import docstring_parser
@@ -32,6 +32,7 @@ def launch(
     *others: Callable[..., Any],
     skip: Collection[str] = (),
     distributed: bool = False,
+    groups: Mapping[str, str] | None = None,
 ) -> None:
     """Parses the command line and calls `run` with every flag as a keyword argument.
 
@@ -43,14 +44,19 @@ def launch(
         skip: Arguments of `others` that are not.
         distributed: Whether to offer the flags of `hosts.connect`. `run` must then write only in
             the first process.
+        groups: Headings, each with the flags that --help lists under it, ahead of the rest.
     """
-    names = flag_names.define(run)
+    headings = {x: heading for heading, names in (groups or {}).items() for x in names.split()}
+    names = flag_names.define(run, (), headings)
     for source in others:
-        names += flag_names.define(source, {*names, *skip})
+        names += flag_names.define(source, {*names, *skip}, headings)
     connection = flag_names.define(hosts.connect) if distributed else []
     spell = functools.partial(flag_names.spell, known=names)
     # absl's --help prints this module's docstring.
-    sys.modules["__main__"].__doc__ = docstring_parser.parse(inspect.getdoc(run) or "").description
+    about = docstring_parser.parse(inspect.getdoc(run) or "").description or ""
+    sys.modules["__main__"].__doc__ = "\n".join(
+        [about, *map(flags.FLAGS.module_help, groups or ())]
+    )
 
     def parse(argv: list[str]) -> list[str]:
         try:

@@ -10,7 +10,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import docstring_parser
@@ -59,8 +59,13 @@ class _ListParser(flags.ArgumentParser):
         return "comma separated list"
 
 
-def define(source: Callable[..., Any], skip: Collection[str] = ()) -> list[str]:
-    """Defines a flag for each keyword argument that a command line can express."""
+def define(
+    source: Callable[..., Any], skip: Collection[str] = (), groups: Mapping[str, str] | None = None
+) -> list[str]:
+    """Defines a flag for each keyword argument that a command line can express.
+
+    `groups` has the heading of some flags, under which `FLAGS.module_help` lists them.
+    """
     documented = docstring_parser.parse(inspect.getdoc(source) or "").params
     helps = {item.arg_name: " ".join((item.description or "").split()) for item in documented}
     names = []
@@ -69,7 +74,7 @@ def define(source: Callable[..., Any], skip: Collection[str] = ()) -> list[str]:
             continue
         parser = _parser(parameter.annotation)
         text = spell(helps.get(name, ""), helps)
-        module = sys.argv[0]  # --help lists the program's own flags.
+        module = (groups or {}).get(name, sys.argv[0])  # --help lists the program's own flags.
         if isinstance(parser, flags.BooleanParser):
             flags.DEFINE_bool(name, parameter.default, text, module_name=module)
         elif parser is not None:

@@ -6,12 +6,20 @@ from rll_jax.workflows.topics import run
 
 from . import cli
 
+_GROUPS = {
+    "To begin": "data text_column model num_topics encoder workdir",
+    "Your columns": "id_column keep_columns group_column effects cluster_column",
+    "Words": "language phrases lemmas extra_stop_words stop_words paragraphs max_words "
+    "min_documents max_share",
+    "Steering and checking": "seeds topic_names merge_topics drop_topics stability start_from seed",
+    "Over time": "time_column period day_first track_words topic_drift",
+}
+
 
 def main() -> None:
     """The entry point."""
-    cli.launch(
-        run, TopicModel, read_table, skip=("random_state", *CALLERS_OPTIONS), distributed=True
-    )
+    skip = "random_state", *CALLERS_OPTIONS
+    cli.launch(run, TopicModel, read_table, skip=skip, distributed=True, groups=_GROUPS)
 
 
 if __name__ == "__main__":

@@ -177,6 +177,10 @@ def read_corpus(
     text_column: str | int | None = None,
     time_column: str | int | None = None,
     group_column: str | int | None = None,
+    id_column: str | int | None = None,
+    keep_columns: Sequence[str] | None = None,
+    covariates: Sequence[str] | None = None,
+    cluster_column: str | int | None = None,
     vocabulary_file: files.StrPath | None = None,
     data_dir: files.StrPath | None = None,
     **table_options: Any,
@@ -190,6 +194,10 @@ def read_corpus(
         text_column: By name or position. None takes the column that holds most of the text.
         time_column: The column of dates, if they are wanted.
         group_column: A column to compare documents by, such as their country.
+        id_column: The column whose values name the documents.
+        keep_columns: Columns to carry along as they are written.
+        covariates: Columns to read as numbers, dates or categories.
+        cluster_column: The column whose values mark related documents, such as their speaker.
         vocabulary_file: The words of a file of counts. None looks beside that file.
         data_dir: Where named corpora are kept; see `downloads.data_folder`.
         **table_options: For `tables.read_table`. `encoding` serves every kind of source.
@@ -200,7 +208,13 @@ def read_corpus(
     Raises:
         InputError: If the source is missing, broken or ambiguous.
     """
-    columns = {"text_column": text_column, "time_column": time_column, "group_column": group_column}
+    columns: dict[str, Any] = {
+        "text_column": text_column,
+        "time_column": time_column,
+        "group_column": group_column,
+    }
+    columns |= {"id_column": id_column, "cluster_column": cluster_column}
+    columns |= {"keep_columns": keep_columns or None, "effects": covariates or None}
     with notes.collect() as found:
         train, test = _read_texts(
             source, _given(columns), vocabulary_file, data_dir, _given(table_options)
@@ -248,7 +262,9 @@ def _read_texts(
         found = corpora.find_columns(train, columns)
         return corpora.from_table(train, found), corpora.from_table(test, found) if test else None
     if name in catalogue.BUILT_IN_TEXTS:
-        ignored = {k: x for k, x in (columns | table_options).items() if k != "as_shown"}
+        ignored = {
+            k: x for k, x in (columns | table_options).items() if k not in ("as_shown", "effects")
+        }
         notes.unused(f"{name} has its own dates and groups, and is no file", **ignored)
         return catalogue.BUILT_IN_TEXTS[name]()
     if stored := catalogue.STORED_TEXTS.get(name):

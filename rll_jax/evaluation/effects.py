@@ -70,7 +70,9 @@ def _adjusted(basis: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.n
         rows = order[sizes[clusters[order]] == size].reshape(-1, size)
         left, values, right = np.linalg.svd(basis[rows], full_matrices=False)
         is_seen = (slack := 1 - values**2) > _LEAST_SLACK
-        adjusted[rows] = left * (is_seen * values / np.sqrt(slack.clip(_LEAST_SLACK)))[:, None] @ right
+        adjusted[rows] = (
+            left * (is_seen * values / np.sqrt(slack.clip(_LEAST_SLACK)))[:, None] @ right
+        )
         unseen.append(right[~is_seen])
     return adjusted, np.vstack(unseen)
 
@@ -78,9 +80,13 @@ def _adjusted(basis: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.n
 def table(shares: np.ndarray, design: Any, names: Sequence[str]) -> pd.DataFrame:
     """What `TopicModel.effects` returns, from [texts, K] shares and a `Design`."""
     terms, weights, curves, at = zip(*design.contrasts, strict=True)
-    found = regress(shares[design.rows].astype(float), design.matrix, np.array(weights), design.clusters)
+    found = regress(
+        shares[design.rows].astype(float), design.matrix, np.array(weights), design.clusters
+    )
     if lone := [x for x, freedom in zip(terms, found.freedom, strict=True) if np.isnan(freedom)]:
-        notes.warn(f"There are no intervals for {quoted(lone, 3)}: one side is a single cluster or text.")
+        notes.warn(
+            f"There are no intervals for {quoted(lone, 3)}: one side is a single cluster or text."
+        )
     p_values = 2 * stats.t.sf(np.abs(found.values) / found.errors.clip(1e-12), found.freedom)
     q_values = stats.false_discovery_control(np.nan_to_num(p_values), axis=1) + 0 * p_values
     by_cell = {
@@ -96,7 +102,12 @@ def table(shares: np.ndarray, design: Any, names: Sequence[str]) -> pd.DataFrame
     columns |= {name: x.ravel() for name, x in by_cell.items()}
     if any(curves):
         columns |= {"curve": np.array(curves, object)[term], "at": np.take(at, term)}
-    return pd.DataFrame(columns)
+    frame, count = pd.DataFrame(columns), design.clusters.max() + 1
+    related = f"in {count:,} clusters" if count < len(design.rows) else "taken to be independent"
+    frame.attrs["method"] = (
+        f"The terms are {design.formula}, for {len(design.rows):,} texts {related}."
+    )
+    return frame
 
 
 def group_means(

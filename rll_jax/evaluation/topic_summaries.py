@@ -5,8 +5,10 @@ proportions, so it counts nowhere. A group is a period or any other number from 
 """
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 _AMPLE_LENGTH = 20
+_CORRELATED = 100_000
 
 
 def shares(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -44,6 +46,17 @@ def unused_topics(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     led = np.bincount(proportions.argmax(axis=1)[lengths > 0], minlength=num_topics)
     small = shares(proportions, lengths) < 0.5 / num_topics
     return np.flatnonzero(small & (led < led.sum() / 10_000))
+
+
+def pairs(proportions: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The two topics and the correlation of each pair whose proportions rise together, best first."""
+    rows = np.flatnonzero(lengths)
+    sample = proportions[rows[:: 1 + len(rows) // _CORRELATED]].astype(float)
+    centred = normalize(sample - sample.mean(0), axis=0) if len(sample) > 2 else sample[:0]
+    correlations = np.triu(centred.T @ centred, 1)
+    first, second = np.nonzero(correlations > 0)
+    order = np.argsort(-correlations[first, second], kind="stable")
+    return first[order], second[order], correlations[first, second][order]
 
 
 def typical_documents(proportions: np.ndarray, lengths: np.ndarray, count: int = 5) -> np.ndarray:

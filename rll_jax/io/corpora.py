@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.io import bag_of_words, dates, files, names, split_folders, tables, text, text_folders
+from rll_jax.io.roles import Roles
 
 MAX_LINES = 20_000_000
 
@@ -26,11 +28,15 @@ class Corpus:
         texts: None if the source holds counts.
         counts: [documents, words], or None if the source holds texts.
         vocabulary: The words of `counts`.
-        ids: Where each document is in the source: its line or row number, or its file's name.
+        ids: The user's own, or else each document's line or row number, or its file's name.
         times: Each document's date as written, for `dates.parse_dates`.
         groups: Each document's value in the group column, or its subfolder.
         notes: What the user should be told about how the source was read.
         days: The dates as datetime64[D], if the source's column has a type for them.
+        id_note: What the `ids` are, unless they are the user's own.
+        kept: The user's columns that go along into the results, as they are written.
+        clusters: Each document's value in the cluster column.
+        covariates: The columns that a formula of effects names, with their numbers parsed.
     """
 
     texts: list[str] | None = None
@@ -41,6 +47,10 @@ class Corpus:
     groups: list[str] | None = None
     notes: tuple[str, ...] = ()
     days: np.ndarray | None = None
+    id_note: str = "In the results, id is the document's place in the data, from 1."
+    kept: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    clusters: list[str] | None = None
+    covariates: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,9 +60,11 @@ class Corpus:
         positions = np.arange(len(self))[rows]
         picked: dict[str, Any] = {
             field: [values[position] for position in positions]
-            for field in ("texts", "ids", "times", "groups")
+            for field in ("texts", "ids", "times", "groups", "clusters")
             if (values := getattr(self, field)) is not None
         }
+        picked["kept"] = {name: values[positions] for name, values in self.kept.items()}
+        picked["covariates"] = None if self.covariates is None else self.covariates.iloc[positions]
         counts = None if self.counts is None else self.counts[positions]
         days = None if self.days is None else self.days[positions]
         return dataclasses.replace(self, counts=counts, days=days, **picked)
@@ -64,7 +76,7 @@ Corpora = tuple[Corpus, Corpus | None]
 
 def read(
     path: Path,
-    columns: Mapping[str, str | int],
+    columns: Mapping[str, Any],
     vocabulary_file: files.StrPath | None = None,
     **table_options: Any,
 ) -> Corpora:
@@ -72,7 +84,7 @@ def read(
 
     Args:
         path: Where the documents are.
-        columns: Any of "text_column", "time_column" and "group_column".
+        columns: A column, or a list of them, for each option of `read_corpus` that names any.
         vocabulary_file: The words of a file of counts.
         **table_options: Those of `tables.read_table` that the user gave.
     """
@@ -81,14 +93,13 @@ def read(
     word_list = files.at(vocabulary_file) if vocabulary_file else None
     if path.is_dir() or files.is_archive(file := files.at(path)):
         refuse_columns(columns, path)
-        notes.unused(f"{path} is not a table", **columns, **for_tables)
+        notes.unused(f"{path} is not a table", text_column=columns.get("text_column"), **for_tables)
         with files.listing(path) as listing:
             return _read_folder(path, listing, word_list, encoding)
     if columns or for_tables or file.suffix in tables.SUFFIXES:
         notes.unused(f"{path} holds texts", vocabulary_file=vocabulary_file)
-        expect = [
-            str(spec) for spec in columns.values() if not re.fullmatch(r"[-+]?\d+", str(spec))
-        ]
+        specs = (str(spec) for specs in columns.values() for spec in np.ravel(specs))
+        expect = [spec for spec in specs if not re.fullmatch(r"[-+]?\d+", spec)]
         table = tables.read_table(path, expect=expect, **table_options)
         return from_table(table, find_columns(table, columns)), None
     found = text.find_encoding(file, encoding)
@@ -100,15 +111,20 @@ def read(
     return _read_lines(file, found), None
 
 
-def refuse_columns(columns: Mapping[str, str | int], source: object) -> None:
-    """Raises InputError if dates or groups are wanted from a source that has no columns."""
-    if options := sorted(columns.keys() - {"text_column"}):
+def refuse_columns(columns: Mapping[str, Any], source: object) -> None:
+    """Raises InputError if dates, groups or ids are wanted from a source that has no columns."""
+    if options := sorted(columns.keys() - {"text_column", "effects"}):
         raise InputError(f"`{options[0]}` needs a table, but {source} is a folder or archive.")
 
 
-def find_columns(table: tables.Table, columns: Mapping[str, str | int]) -> dict[str, str]:
+def find_columns(table: tables.Table, columns: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the name of each wanted column. By default the texts are in the longest."""
-    found = {option: table.find(spec, option=option) for option, spec in columns.items()}
+    found: dict[str, Any] = {
+        option: [table.find(x, option=option) for x in spec]
+        if isinstance(spec, list | tuple)
+        else table.find(spec, option=option)
+        for option, spec in columns.items()
+    }
     if "text_column" not in found:
         sizes = {name: sum(map(len, table.text(name))) for name in table.names}
         first, *others = sorted(sizes, key=sizes.__getitem__, reverse=True)
@@ -122,16 +138,39 @@ def find_columns(table: tables.Table, columns: Mapping[str, str | int]) -> dict[
     return found
 
 
-def from_table(table: tables.Table, columns: Mapping[str, str]) -> Corpus:
+def from_table(table: tables.Table, columns: Mapping[str, Any]) -> Corpus:
     """Makes a document of each row, given the result of `find_columns`."""
-    time, group = columns.get("time_column"), columns.get("group_column")
+
+    def tidied(option: str) -> list[str] | None:
+        return list(map(names.tidy, table.text(columns[option]))) if option in columns else None
+
+    time, own_ids = columns.get("time_column"), columns.get("id_column")
+    ids, kept = Roles(own_ids, keep_columns=columns.get("keep_columns")).carried(table)
+    covariates = None
+    if wanted := columns.get("effects"):
+        covariates = dataclasses.replace(table, arrow=table.arrow.select(wanted)).into_frame()
+    if own_ids and (repeated := np.count_nonzero(pd.Index(ids).duplicated())):
+        notes.warn(f"In `id_column`, {repeated:,} rows repeat the value of an earlier one.")
     return Corpus(
         table.text(columns["text_column"]),
-        ids=list(map(str, table.rows)),
+        ids=list(map(str, ids)),
         times=table.text(time) if time else None,
-        groups=list(map(names.tidy, table.text(group))) if group else None,
+        groups=tidied("group_column"),
         days=dates.typed_days(table.column(time)) if time else None,
+        id_note="" if own_ids else _id_note(table),
+        kept=kept,
+        clusters=tidied("cluster_column"),
+        covariates=covariates,
     )
+
+
+def _id_note(table: tables.Table) -> str:
+    note = f"In the results, id is the {table.rows.name} number in {Path(table.source).name}"
+    if name := names.find("id", table.names):
+        return notes.Doubt(
+            f'{note}, and not its column {name!r}. For that, give `id_column="{name}"`.'
+        )
+    return f"{note}; `id_column` names your own."
 
 
 def from_files(texts: Mapping[str, str]) -> Corpora:
@@ -142,7 +181,10 @@ def from_files(texts: Mapping[str, str]) -> Corpora:
         places = (name.removeprefix(prefix).partition("/") for name in ids)
         groups = [folder if slash else "" for folder, slash, _ in places]
         return Corpus(
-            [texts[name] for name in ids], ids=ids, groups=groups if any(groups) else None
+            [texts[name] for name in ids],
+            ids=ids,
+            groups=groups if any(groups) else None,
+            id_note="In the results, id is the file's name.",
         )
 
     tops = {name.partition("/")[0] for name in texts}

@@ -67,7 +67,9 @@ def read_texts(path: Path, listing: Iterable[files.File], encoding: str | None) 
     if scans and len(scans) == len(texts):
         raise InputError(f"{path} holds only scans, such as {min(scans)}. Run OCR on them first.")
     if not texts:
-        others = f", only others such as {min(skipped + unreadable)}" if skipped + unreadable else ""
+        others = (
+            f", only others such as {min(skipped + unreadable)}" if skipped + unreadable else ""
+        )
         raise InputError(
             f"{path} holds no plain text files{others}. For a table, name the unpacked file "
             "itself; save other documents as text."

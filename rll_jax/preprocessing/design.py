@@ -31,12 +31,14 @@ class Design(NamedTuple):
     """What is known of a regression before its outcomes.
 
     Attributes:
+        formula: As the user wrote it.
         rows: [N] the texts that take part.
         matrix: [N, P] of full rank.
         contrasts: What to estimate.
         clusters: [N] numbers from 0.
     """
 
+    formula: str
     rows: np.ndarray
     matrix: np.ndarray
     contrasts: list[Contrast]
@@ -49,7 +51,11 @@ class Design(NamedTuple):
         Raises:
             InputError: If the formula does not suit the table, or cannot be estimated from it.
         """
-        frame = pd.DataFrame(metadata) if isinstance(metadata, dict | pd.Series) else cells.as_frame(metadata)
+        frame = (
+            pd.DataFrame(metadata)
+            if isinstance(metadata, dict | pd.Series)
+            else cells.as_frame(metadata)
+        )
         if frame is None or len(frame) != len(is_usable):
             raise InputError(f"`metadata` must be a data frame with {len(is_usable):,} rows.")
         frame = frame.rename(columns=str).reset_index(drop=True)
@@ -57,11 +63,17 @@ class Design(NamedTuple):
         def column(name: str, option: str) -> pd.Series:
             return frame[names.require(name, list(frame), source="The metadata", option=option)]
 
-        used = pd.DataFrame({name: _covariate(column(name, "effects")) for name in variables(formula)})
-        codes = cluster_codes(column(cluster, "cluster") if isinstance(cluster, str) else cluster, len(frame))
+        used = pd.DataFrame(
+            {name: _covariate(column(name, "effects")) for name in variables(formula)}
+        )
+        codes = cluster_codes(
+            column(cluster, "cluster") if isinstance(cluster, str) else cluster, len(frame)
+        )
         is_known = used.notna().all(axis=1).to_numpy()
         if lacking := np.count_nonzero(is_usable & ~is_known):
-            notes.warn(f"The effects leave out {lacking:,} texts that lack a value of {quoted(used.columns[used.isna().any()])}.")
+            notes.warn(
+                f"The effects leave out {lacking:,} texts that lack a value of {quoted(used.columns[used.isna().any()])}."
+            )
         rows = np.flatnonzero(is_usable & is_known)
         used = used.iloc[rows].apply(_without_unused_levels)
         with blaming(f"The formula {formula!r}", "cannot be used"):
@@ -70,7 +82,7 @@ class Design(NamedTuple):
             matrix = found.to_numpy(float)
         _check_rank(matrix, list(found))
         contrasts = [x for term in found.model_spec.terms for x in _contrasts(term, found, used)]
-        return cls(rows, matrix, contrasts, pd.factorize(codes[rows])[0])
+        return cls(formula, rows, matrix, contrasts, pd.factorize(codes[rows])[0])
 
 
 def variables(formula: str) -> list[str]:
@@ -108,7 +120,9 @@ def _covariate(column: pd.Series) -> pd.Series:
                 days = pd.DatetimeIndex(dates.parse_dates(column).days)
                 return pd.Series(days.year + (days.dayofyear - 1) / (365 + days.is_leap_year))
     if (levels := column.nunique()) > _MOST_LEVELS:
-        raise InputError(f"{column.name!r} has {levels:,} values, too many for `effects` to compare.")
+        raise InputError(
+            f"{column.name!r} has {levels:,} values, too many for `effects` to compare."
+        )
     return column.astype("category")
 
 
@@ -122,7 +136,9 @@ def _smooth(x: pd.Series, df: int = 5) -> np.ndarray:
     values = np.unique(x.astype(float))
     degree = min(3, df := min(df, len(values) - 1))
     knots = np.quantile(values, np.linspace(0, 1, df - degree + 2))[:, None]
-    return SplineTransformer(degree=degree, knots=knots, include_bias=False).fit_transform(x.to_numpy()[:, None])
+    return SplineTransformer(degree=degree, knots=knots, include_bias=False).fit_transform(
+        x.to_numpy()[:, None]
+    )
 
 
 def _based(x: pd.Series, level: Any) -> pd.Series:
@@ -134,7 +150,9 @@ def _based(x: pd.Series, level: Any) -> pd.Series:
 
 def _check_rank(matrix: np.ndarray, labels: list[str]) -> None:
     if len(matrix) <= len(labels):
-        raise InputError(f"{len(matrix):,} texts are too few for the {len(labels):,} terms of `effects`.")
+        raise InputError(
+            f"{len(matrix):,} texts are too few for the {len(labels):,} terms of `effects`."
+        )
     own = np.abs(linalg.qr(matrix, mode="r")[0].diagonal())
     if (is_implied := own <= 1e-9 * np.linalg.norm(matrix, axis=0)).any():
         raise InputError(
@@ -145,7 +163,10 @@ def _check_rank(matrix: np.ndarray, labels: list[str]) -> None:
 
 def _contrasts(term: Any, found: Any, used: pd.DataFrame) -> list[Contrast]:
     places, each = found.model_spec.term_indices[term], np.eye(found.shape[1])
-    labels, read = list(found.columns[places]), sorted(found.model_spec.term_variables[term] & {*used})
+    labels, read = (
+        list(found.columns[places]),
+        sorted(found.model_spec.term_variables[term] & {*used}),
+    )
     if not read:  # The intercept.
         return []
     name, expression = str(read[0]), str(term.factors[0])

@@ -210,7 +210,11 @@ class Documents:
     @property
     def is_text_placed(self) -> np.ndarray:
         """The same for each whole text."""
-        return self.is_placed if self.sources is None else np.bincount(self.sources, self.is_placed) > 0
+        return (
+            self.is_placed
+            if self.sources is None
+            else np.bincount(self.sources, self.is_placed) > 0
+        )
 
     def by_text(self, proportions: np.ndarray) -> np.ndarray:
         """Each whole text's proportions: those of its paragraphs, weighted by their lengths."""

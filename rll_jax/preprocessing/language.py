@@ -123,7 +123,9 @@ def lemmatiser(code: str) -> Callable[[str], str]:
             f"`lemmas` has no dictionary for the language {code!r}. Leave it out, or correct "
             "`language`."
         ) from None
-    return lambda word: tokens.lower(simplemma.lemmatize(word, code)) if word not in tokens.ACRONYMS else word
+    return lambda word: (
+        tokens.lower(simplemma.lemmatize(word, code)) if word not in tokens.ACRONYMS else word
+    )
 
 
 def _guess(text: str) -> tuple[str, float]:

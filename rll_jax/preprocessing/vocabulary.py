@@ -138,7 +138,9 @@ class Vocabulary:
         vocabulary = cls([words[column] for column in kept], reader, is_chosen=True)
         if phrases:  # One that was pruned gives its words back.
             left = [x for x in found if vocabulary.find(x) is not None]
-            notes.add(f"Found {len(left):,} phrases" + f", such as {quoted(left, 3)}" * bool(left) + ".")
+            notes.add(
+                f"Found {len(left):,} phrases" + f", such as {quoted(left, 3)}" * bool(left) + "."
+            )
             return vocabulary, vocabulary.count(documents)
         for position, block in enumerate(blocks):
             blocks[position] = block[:, kept].sorted_indices()

@@ -63,8 +63,10 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> Columns:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def beside(results: Columns, kept: Columns, taken: Sequence[str] = ()) -> dict[str, Column]:
-    """Adds the user's columns to a table. One whose name is in use gets "kept_" before it.
+def beside(
+    results: Mapping[str, Any], kept: Mapping[str, Any], taken: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Adds the user's columns to a table or a row. One whose name is in use gets "kept_" before it.
 
     >>> list(beside({"id": [1]}, {"id": [7], "town": ["Oslo"]}))
     ['id', 'kept_id', 'town']

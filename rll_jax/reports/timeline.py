@@ -8,7 +8,7 @@ import numpy as np
 
 from rll_jax.evaluation import topic_summaries
 from rll_jax.reports import page
-from rll_jax.reports.spreadsheet import Column, Columns, from_rows
+from rll_jax.reports.spreadsheet import Column, Columns, beside, from_rows
 from rll_jax.reports.topic_results import Results, Timeline, topic_columns
 
 _TOP_WORDS = 10
@@ -74,13 +74,17 @@ def build(results: Results, timeline: Timeline) -> tuple[dict[str, Any], dict[st
                     [word, [_rounded(100 * line) for line in trends[topic][:, shown, i]]]
                     for i, word in enumerate(vocabulary[words])
                 ],
-                "documents": [_excerpts(documents[topic][t][:excerpts]) for t in shown],
+                "documents": [
+                    _excerpts(results, topic, typical[t, topic, :excerpts]) for t in shown
+                ],
             }
             for topic, words in enumerate(followed)
         ],
     }
     return data, {
-        "period_shares.csv": {"period": periods, "documents": counts, **topic_columns(shares)},
+        "period_shares.csv": beside(
+            {"period": periods, "documents": counts}, topic_columns(shares, results.names)
+        ),
         "period_words.csv": _words_table(results.topic_word, top, vocabulary, periods),
         "period_documents.csv": from_rows(
             [
@@ -137,14 +141,14 @@ def _rounded(values: np.ndarray) -> list[float | None]:
     return [float(f"{value:.3g}") if np.isfinite(value) else None for value in values.tolist()]
 
 
-def _excerpts(documents: list[dict[str, Any]]) -> list[list[str]]:
+def _excerpts(results: Results, topic: int, rows: np.ndarray) -> list[list[str]]:
     return [
         [
-            page.shorten(document["id"], 80),
-            f"{document['proportion']:.0%}",
-            page.shorten(document["text"], _EXCERPT_LENGTH),
+            results.caption(row),
+            f"{results.proportions[row, topic]:.0%}",
+            page.shorten(results.text(row), _EXCERPT_LENGTH),
         ]
-        for document in documents
+        for row in rows[rows >= 0].tolist()
     ]
 
 

@@ -2,15 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from rll_jax.reports import page
-from rll_jax.reports.spreadsheet import Column, Columns
+from rll_jax.reports.spreadsheet import Column, Columns, beside
 
 WordBands = Callable[[int, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+# Among `Results.kept`, a paragraph's number within its text.
+PARAGRAPH = "paragraph"
 
 _EXCERPT_LENGTH = 500
 
@@ -35,6 +38,22 @@ class Timeline:
     track_words: Sequence[str] = ()
 
 
+class Texts(NamedTuple):
+    """N whole texts, each with the row of its first document."""
+
+    rows: np.ndarray
+    ids: Column
+    is_empty: np.ndarray
+    proportions: np.ndarray
+
+    def table(self, names: Sequence[str], kept: Columns) -> Columns:
+        """A row for each, given the topics' names and [N] values of the user's columns."""
+        own = beside(
+            {"id": self.ids, "empty": self.is_empty}, topic_columns(self.proportions, names)
+        )
+        return beside(own, kept)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Results(page.About):
     """All that the topic report shows, for K topics, V words and D documents.
@@ -46,7 +65,12 @@ class Results(page.About):
         lengths: [D] words of each document that are in the vocabulary.
         is_placed: [D] whether each has topics of its own; by default, if it has such a word.
         ids: [D] how the reader finds each document; by default its position from 0.
+        id_note: What those are.
+        kept: [D] values of other columns that go wherever the ids do.
         texts: [D] documents. Only the typical ones are read.
+        names: [K] what the topics are called; by default topic_0, topic_1 and so on.
+        members: If topics were merged or dropped, the fitted ones that make up each.
+        stability: [K] how many of each one's top 10 words came back in other fits.
         scores: By name. "perplexity", "completion_perplexity", "kl", "active_units", "npmi",
             "windowed_npmi", "diversity" and "quality" are explained; others are only shown.
         scored_on: What the perplexities were measured on, such as "500 held-out documents".
@@ -57,7 +81,10 @@ class Results(page.About):
         groups: [D] each document's value in some column, such as its country; None for none.
         group_name: That column's name.
         timeline: For topics over time.
-        text_topics: For texts that were cut into paragraphs, the table of the whole ones.
+        whole: The texts, if the documents are their paragraphs.
+        clusters: For each text, a number that related ones share.
+        effects: What `TopicModel.effects` returns.
+        effects_note: A sentence on the regression.
         history: One {name: value} per epoch. All but "epoch" and "step" is plotted.
     """
 
@@ -67,7 +94,12 @@ class Results(page.About):
     lengths: np.ndarray
     is_placed: np.ndarray | None = None
     ids: Column | None = None
+    id_note: str = ""
+    kept: Columns = dataclasses.field(default_factory=dict)
     texts: Column | None = None
+    names: Sequence[str] = ()
+    members: Sequence[Sequence[int]] = ()
+    stability: np.ndarray | None = None
     scores: Mapping[str, float | None] = dataclasses.field(default_factory=dict)
     scored_on: str = ""
     coherence: Sequence[float] | np.ndarray | None = None
@@ -77,7 +109,10 @@ class Results(page.About):
     groups: Column | None = None
     group_name: str = "group"
     timeline: Timeline | None = None
-    text_topics: Columns | None = None
+    whole: Texts | None = None
+    clusters: np.ndarray | None = None
+    effects: pd.DataFrame | None = None
+    effects_note: str = ""
     history: Sequence[Mapping[str, float]] = ()
     title: str = "Topic report"
 
@@ -106,18 +141,29 @@ class Results(page.About):
     def describe(self, topic: int, rows: np.ndarray) -> list[dict[str, Any]]:
         """Returns a record for each of a topic's ranked documents, skipping rows of -1."""
         return [
-            {
-                "rank": rank,
-                "id": row if self.ids is None else self.ids[row],
-                "proportion": self.proportions[row, topic],
-                "text": ""
-                if self.texts is None
-                else page.shorten(self.texts[row], _EXCERPT_LENGTH),
-            }
+            beside(
+                {
+                    "rank": rank,
+                    "id": row if self.ids is None else self.ids[row],
+                    "proportion": self.proportions[row, topic],
+                    "text": page.shorten(self.text(row), _EXCERPT_LENGTH),
+                },
+                {name: values[row] for name, values in self.kept.items()},
+                ("topic", "period"),
+            )
             for rank, row in enumerate(rows[rows >= 0].tolist(), 1)
         ]
 
+    def text(self, row: int) -> str:
+        """A document, if the texts are known."""
+        return "" if self.texts is None else str(self.texts[row])
 
-def topic_columns(values: np.ndarray) -> Columns:
-    """Names the columns of a [rows, K] array topic_0, topic_1 and so on."""
-    return {f"topic_{topic}": column for topic, column in enumerate(values.T)}
+    def caption(self, row: int) -> str:
+        """A document's id, with its values of the user's columns."""
+        own = (f"{name}: {page.shorten(x[row], 60)}" for name, x in self.kept.items())
+        return " · ".join([page.shorten(row if self.ids is None else self.ids[row], 80), *own])
+
+
+def topic_columns(values: np.ndarray, names: Sequence[str] = ()) -> Columns:
+    """Names the columns of a [rows, K] array, by default topic_0, topic_1 and so on."""
+    return {names[k] if names else f"topic_{k}": column for k, column in enumerate(values.T)}

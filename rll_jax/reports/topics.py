@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rll_jax.evaluation import coherence, topic_summaries
-from rll_jax.reports import page, plots, timeline, topic_map
-from rll_jax.reports.spreadsheet import Column, Columns, from_rows
-from rll_jax.reports.topic_results import Results, topic_columns
+from rll_jax.reports import page, plots, timeline, topic_effects, topic_groups, topic_map
+from rll_jax.reports.spreadsheet import Column, Columns, beside, from_rows
+from rll_jax.reports.topic_results import PARAGRAPH, Results, topic_columns
 
 TABLES = (
     "topics.csv",
@@ -21,7 +20,11 @@ TABLES = (
 )
 
 _TOP_WORDS = 25
-_MOST_GROUPS = 250
+_RELEVANCE = 0.6
+_SEARCHED_WORDS = 20_000
+_PAIRS = 12
+# What the typical documents in full may add to the page.
+_FULL_CHARACTERS = 5_000_000
 _COLLAPSED_KL = 0.1
 _COLLAPSED_DISTANCE = 0.02
 
@@ -29,8 +32,8 @@ _COLLAPSED_DISTANCE = 0.02
 def build(results: Results) -> page.Page:
     """Makes the page and its tables. Topics over time are summarised by their mean over periods.
 
-    Beside `TABLES` come, where there are such results, text_topics.csv, group_shares.csv,
-    topic_counts.csv, nearest_words.csv and those of `timeline.build`. Topics are numbered from 0.
+    Beside `TABLES` come, where there are such results, text_topics.csv, effects.csv,
+    topic_pairs.csv, topic_counts.csv, nearest_words.csv, and those of groups and of the timeline.
     """
     topic_word = results.topic_word.mean(axis=0) if results.timeline else results.topic_word
     top_words = coherence.top_words(topic_word, _TOP_WORDS)
@@ -42,18 +45,28 @@ def build(results: Results) -> page.Page:
         if value is not None and not math.isnan(value)
     }
     tables = {**_topic_tables(results, topics), "document_topics.csv": _documents(results)}
-    tables["text_topics.csv"] = results.text_topics or {}
+    if whole := results.whole:
+        kept = {k: np.take(x, whole.rows) for k, x in results.kept.items() if k != PARAGRAPH}
+        tables["text_topics.csv"] = whole.table(results.names, kept)
+    if results.effects is not None:
+        tables["effects.csv"] = {str(k): x.to_numpy() for k, x in results.effects.items()}
+    first, second, correlations = topic_summaries.pairs(results.proportions, results.lengths)
+    if len(first):
+        tables["topic_pairs.csv"] = {"topic": first, "other": second, "correlation": correlations}
     groups = over_time = None
     if results.groups is not None:
-        groups, tables["group_shares.csv"] = _groups(results, results.groups, shares)
+        groups, more_tables = topic_groups.build(results, results.groups)
+        tables |= more_tables
     if results.timeline is not None:
         over_time, more_tables = timeline.build(results, results.timeline)
         tables |= more_tables
     maps = {}
     if len(topics) > 2 and results.lengths.any():
-        names = [page.shorten(", ".join(topic["words"][:2]), 24) for topic in topics]
+        names = [
+            page.shorten(topic["name"] or ", ".join(topic["words"][:2]), 24) for topic in topics
+        ]
         maps["wide"] = topic_map.layout(topic_word, shares, names)
-        names = [page.shorten(topic["words"][0], 12) for topic in topics]
+        names = [page.shorten(topic["name"] or topic["words"][0], 12) for topic in topics]
         maps["narrow"] = topic_map.layout(topic_word, shares, names, narrow=True)
     comparison = from_rows(sorted(results.comparison, key=lambda row: row["num_topics"]))
     tables["scores.csv"] = from_rows([scores])
@@ -71,6 +84,9 @@ def build(results: Results) -> page.Page:
         collapsed=_collapsed(results, scores, shares),
         maps=maps,
         groups=groups,
+        effects=None if results.effects is None else topic_effects.build(results.effects),
+        pairs=list(zip(first[:_PAIRS], second, correlations, strict=False)),
+        word_index=_word_index(results, topic_word, shares),
         over_time=over_time,
         comparison=comparison,
         comparison_plots={
@@ -87,8 +103,24 @@ def _topics(
     results: Results, topic_word: np.ndarray, top_words: np.ndarray, shares: np.ndarray
 ) -> list[dict[str, Any]]:
     typical = topic_summaries.typical_documents(results.proportions, results.lengths)
+    particular = coherence.top_words(coherence.relevance(topic_word, _RELEVANCE), 10)
+    room = _FULL_CHARACTERS // typical.size
     return [
         {
+            "name": name
+            if results.names and (name := results.names[topic]) != f"topic_{topic}"
+            else "",
+            "stability": None if results.stability is None else results.stability[topic],
+            "particular": [str(results.vocabulary[word]) for word in particular[topic]],
+            "quotes": [
+                (
+                    results.caption(row),
+                    results.text(row).strip()[:room],
+                    len(results.text(row).strip()) > room,
+                )
+                for row in typical[topic]
+                if row >= 0
+            ],
             "share": shares[topic],
             "coherence": None if results.coherence is None else results.coherence[topic],
             "words": [str(results.vocabulary[word]) for word in words],
@@ -110,7 +142,10 @@ def _topic_tables(results: Results, topics: list[dict[str, Any]]) -> dict[str, C
                 "topic": i,
                 "share": topic["share"],
                 "coherence": topic["coherence"],
-                "words": " ".join(topic["words"][:10]),
+                "words": _listed(topic["words"][:10]),
+                "particular_words": _listed(topic["particular"]),
+                "name": topic["name"],
+                **({} if topic["stability"] is None else {"stability": topic["stability"]}),
             }
             for i, topic in enumerate(topics)
         ],
@@ -143,36 +178,27 @@ def _documents(results: Results) -> Columns:
     if results.groups is not None:
         columns["group"] = results.groups
     columns |= {"words": results.lengths, "empty": results.is_empty}
-    return {**columns, **topic_columns(results.proportions)}
+    return beside(beside(columns, topic_columns(results.proportions, results.names)), results.kept)
 
 
-def _groups(
-    results: Results, groups: Column, overall: np.ndarray
-) -> tuple[dict[str, Any], Columns]:
-    codes, names = pd.factorize(np.asarray(groups, object), sort=True)
-    shares, counts = topic_summaries.shares_by_group(
-        results.proportions, results.lengths, codes, len(names)
-    )
-    rows = [
-        {
-            "name": names[group],
-            "documents": counts[group],
-            "shares": shares[group],
-            "distinctive": [
-                topic
-                for topic in topic_summaries.largest(shares[group] - overall, 3)
-                if shares[group, topic] > overall[topic]
-            ],
-        }
-        for group in np.sort(np.argsort(-counts, kind="stable")[:_MOST_GROUPS])
-        if counts[group]
+def _listed(words: list[str]) -> str:
+    return " ".join(word.replace(" ", "_") for word in words)
+
+
+def _word_index(results: Results, topic_word: np.ndarray, shares: np.ndarray) -> list[list[Any]]:
+    """The commonest words, each with up to three topics and the percent of its uses in them."""
+    uses = topic_word.T * np.nan_to_num(shares, nan=1) + 1e-30
+    words = topic_summaries.largest(uses.sum(1), _SEARCHED_WORDS)
+    uses = 100 * uses[words] / uses[words].sum(1, keepdims=True)
+    return [
+        [
+            str(results.vocabulary[word]),
+            *([k, round(own[k])] for k in best if own[k] >= 5 or k == best[0]),
+        ]
+        for word, own, best in zip(
+            words, uses, topic_summaries.largest(uses, 3).tolist(), strict=True
+        )
     ]
-    view = {
-        "rows": rows,
-        "total": np.count_nonzero(counts),
-        "peak": shares[counts > 0].max(initial=0),
-    }
-    return view, {"group": names, "documents": counts, **topic_columns(shares)}
 
 
 def _collapsed(results: Results, scores: dict[str, float], shares: np.ndarray) -> bool:

@@ -53,8 +53,8 @@ def run(
         model_dir: A saved model, such as the model/ folder of a run.
         data: The new data, in any form that the model could be trained on. Labels are not needed.
         output: The CSV file, link or pipe to write.
-        id_column: For a classifier, the column whose values name the rows; by default their lines.
-        keep_columns: For a classifier, columns to copy into the output.
+        id_column: The column whose values name the rows; by default their lines.
+        keep_columns: Columns to copy into the output.
         reasons: For a classifier of tables, how many of the columns that did most for each row's
             prediction to name.
         label_column: In a table with no header, the position of a label column to pass over.
@@ -85,9 +85,12 @@ def run(
             notes.unused("the model does not score images", importance_samples=importance_samples)
         roles = Roles(id_column, keep_columns=keep_columns)
         if not isinstance(model, Classifier):
-            notes.unused("the model is no classifier", **roles._asdict(), reasons=reasons or None)
+            notes.unused("the model is no classifier", reasons=reasons or None)
+        if isinstance(model, ImageModel):
+            notes.unused("the model reads no table", **roles._asdict())
         if isinstance(model, TopicModel):
             notes.unused("the model finds topics", label_column=label_column)
+            options |= {"id_column": id_column, "keep_columns": keep_columns}
             columns = _find_topics(
                 model, data, day_first, data_dir=data_dir, **for_topics, **options
             )
@@ -172,7 +175,7 @@ def _classify(
 def _find_topics(
     model: TopicModel, data: str, day_first: bool | None, **where: Any
 ) -> dict[str, Any]:
-    options = model.get_params() | ({} if day_first is None else {"day_first": day_first})
+    options = model._reading_options() | ({} if day_first is None else {"day_first": day_first})
     order = model.calendar_.day_first if model.calendar_ else None
     if model.calendar_ is None:
         notes.unused("the model is static", time_column=where["time_column"], day_first=day_first)
@@ -181,7 +184,9 @@ def _find_topics(
     for corpus in filter(None, sources.read_corpus(data, **where)):
         documents = reading.documents(corpus, None, options, order, name=str(data))
         documents = model._ready(documents)
-        parts.append(topic_report.text_columns(documents, model.transform(documents)))
+        texts = topic_report.whole_texts(documents, model.transform(documents))
+        parts.append(texts.table(model.topic_names_, corpus.kept))
+        notes.add(*filter(None, [corpus.id_note]))
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if empty := columns["empty"].sum():
         notes.add(f"{empty:,} documents have no known word, and got the prior's proportions.")

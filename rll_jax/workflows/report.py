@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,7 +14,7 @@ from rll_jax.estimators.base import Estimator
 from rll_jax.estimators.classifier import policy
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.estimators.images.estimator import ImageModel
-from rll_jax.estimators.topics import reading
+from rll_jax.estimators.topics import reading, seeding
 from rll_jax.estimators.topics.estimator import TopicModel
 from rll_jax.evaluation.importance import SCORING_SAMPLES
 from rll_jax.io import cells, pictures
@@ -29,7 +30,13 @@ _TEST_SOURCE = (
 
 
 def report(
-    model: Any, X: Any, y: Any = None, *, times: Any = None, document_embeddings: Any = None
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    times: Any = None,
+    document_embeddings: Any = None,
+    effects: pd.DataFrame | None = None,
 ) -> Report:
     """Scores a fitted model, and makes the page and the tables that its binary would write.
 
@@ -43,6 +50,7 @@ def report(
             by, such as countries.
         times: For the dynamic ETM, each document's date.
         document_embeddings: For a topic model that was fitted with such vectors, these documents'.
+        effects: For a topic model, a result of its `effects`, to draw.
 
     Raises:
         InputError: If the data does not suit the model.
@@ -56,14 +64,16 @@ def report(
     if not getattr(model, "periods_", None):
         notes.unused("the model has no periods", times=times)
     if not isinstance(model, TopicModel):
-        notes.unused("the model finds no topics", document_embeddings=document_embeddings)
+        notes.unused(
+            "the model finds no topics", document_embeddings=document_embeddings, effects=effects
+        )
     with notes.showing() as found:
         notes.add(*model.notes_)
         context = Context("", found, _TEST_SOURCE, _settings(model), model.unused_settings_)
         if isinstance(model, Classifier):
             return _on_classifier(model, X, y, context)
         if isinstance(model, TopicModel):
-            return _on_topics(model, X, y, times, document_embeddings, context)
+            return _on_topics(model, X, y, times, document_embeddings, effects, context)
         images = pictures.as_images(X, name="X")
         test = Examples(images, None, np.arange(len(images)))
         seed = context.settings["seed"] or 0
@@ -94,13 +104,15 @@ def _on_classifier(model: Classifier, X: Any, y: Any, context: Context) -> Repor
 
 
 def _on_topics(
-    model: TopicModel, X: Any, y: Any, times: Any, embeddings: Any, context: Context
+    model: TopicModel, X: Any, y: Any, times: Any, embeddings: Any, effects: Any, context: Context
 ) -> Report:
+    if effects is not None and set(getattr(effects, "name", ())) != {*model.topic_names_}:
+        raise InputError("`effects` must be what this model's `effects` returns, for all topics.")
     order = model.calendar_.day_first if model.calendar_ else None
     X = list(X) if isinstance(X, Iterator) else X  # The texts are read more than once.
     groups = None if y is None else np.asarray(y, object).ravel().tolist()
     documents = reading.documents(
-        X, times, model.get_params(), order, groups=groups, embeddings=embeddings
+        X, times, model._reading_options(), order, groups=groups, embeddings=embeddings
     )
     documents = documents.counted(model.preprocessor_)
     if not len(documents):
@@ -112,6 +124,7 @@ def _on_topics(
         reference=documents,
         test=documents,
         group_name=str(getattr(y, "name", None) or "group"),
+        effects=None if effects is None else lambda _: effects,
     )
 
 
@@ -124,5 +137,7 @@ def _settings(model: Estimator) -> dict[str, Any]:
     stop_words = settings.get("stop_words", "")
     if not isinstance(stop_words, str):  # A list of them is a file on the command line.
         settings["stop_words"] = "none" if stop_words is None else None
+    if seeds := settings.get("seeds"):
+        settings["seeds"] = seeding.spell(seeding.RULE.check("seeds", seeds))
     local = ("workdir", "progress")
     return {name: x for name, x in settings.items() if name not in local and not callable(x)}

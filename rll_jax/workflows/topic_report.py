@@ -1,15 +1,19 @@
 """Scores a topic model, and assembles its report. All documents here are counted in its words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rll_jax import notes
 from rll_jax.estimators.topics.estimator import TopicModel
 from rll_jax.evaluation import coherence
+from rll_jax.io.corpora import Corpus
+from rll_jax.preprocessing.design import cluster_codes
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.reports import topic_results, topics
+from rll_jax.reports.spreadsheet import beside
 from rll_jax.workflows.results import Context, Report
 
 # Scores settle long before a large corpus is used up.
@@ -33,6 +37,9 @@ def make(
     track_words: Sequence[str] = (),
     comparison: Sequence[Mapping[str, float]] = (),
     group_name: str = "group",
+    corpus: Corpus | None = None,
+    effects: Callable[[np.ndarray], pd.DataFrame] | None = None,
+    stability: np.ndarray | None = None,
 ) -> Report:
     """Reports on a fitted model.
 
@@ -45,6 +52,9 @@ def make(
         track_words: Words to follow along time, and to list the nearest words of.
         comparison: The validation scores of each number of topics that was tried.
         group_name: What the documents' groups are.
+        corpus: What was read to make `shown`.
+        effects: From the whole texts' proportions to the table of `TopicModel.effects`.
+        stability: The result of `TopicModel.stability`.
     """
     shown = model._ready(shown)
     proportions = np.asarray(model.transform(shown))
@@ -52,6 +62,11 @@ def make(
         notes.add(_TIP)
     quality, npmi = topic_scores(model, reference)
     scores = held_out_scores(model, test) | quality
+    scores |= {} if stability is None else {"stability": float(stability.mean())}
+    whole, names = whole_texts(shown, proportions), model.topic_names_
+    found = effects(whole.proportions) if effects else None
+    clusters = corpus.clusters if corpus else None
+    is_regrouped = len(names) < model._settings.num_topics
     embedded = hasattr(model, "word_embeddings_")
     if track_words and not embedded:
         notes.unused("the model has neither periods nor embeddings", track_words=track_words)
@@ -63,7 +78,10 @@ def make(
         proportions=proportions,
         lengths=shown.lengths,
         is_placed=shown.is_placed,
-        ids=shown.ids,
+        **_identities(shown, whole, corpus),
+        names=names,
+        members=model._edits.members if is_regrouped else (),
+        stability=stability,
         texts=shown.texts and [_excerpt(text) for text in shown.texts],
         scores=scores,
         scored_on=f"{len(test.sample(_SCORED_DOCUMENTS)):,} test documents" if len(test) else "",
@@ -74,7 +92,10 @@ def make(
         groups=shown.groups,
         group_name=group_name,
         timeline=_timeline(model, shown, track_words),
-        text_topics=None if shown.sources is None else text_columns(shown, proportions),
+        whole=None if shown.sources is None else whole,
+        clusters=None if clusters is None else cluster_codes(clusters, len(clusters)),
+        effects=found,
+        effects_note="" if found is None else found.attrs.get("method", ""),
         history=model.history_,
         **context.about("Topic report"),
     )
@@ -105,15 +126,29 @@ def topic_scores(model: TopicModel, documents: Documents) -> tuple[dict[str, flo
     return scores, npmi
 
 
-def text_columns(documents: Documents, proportions: np.ndarray) -> dict[str, Any]:
-    """One row for each whole text, even if it was cut: its id, if it is empty, its proportions."""
-    ids, lengths = documents.ids or range(len(documents)), documents.is_placed
+def whole_texts(documents: Documents, proportions: np.ndarray) -> topic_results.Texts:
+    """The texts, even if they were cut into paragraphs."""
+    ids, rows = list(documents.ids or range(len(documents))), np.arange(len(documents))
     if documents.sources is not None:
-        _, first = np.unique(documents.sources, return_index=True)
-        ids = [str(ids[row]).rpartition("#")[0] for row in first]
-        lengths = np.bincount(documents.sources, lengths)
-    columns = topic_results.topic_columns(documents.by_text(proportions))
-    return {"id": list(ids), "empty": lengths == 0, **columns}
+        _, rows = np.unique(documents.sources, return_index=True)
+        ids = [str(ids[row]).rpartition("#")[0] for row in rows]
+    return topic_results.Texts(rows, ids, ~documents.is_text_placed, documents.by_text(proportions))
+
+
+def _identities(
+    documents: Documents, whole: topic_results.Texts, corpus: Corpus | None
+) -> dict[str, Any]:
+    """The fields of `Results` by which a reader finds a document. A user's own ids stay whole."""
+    ids, sources, note = documents.ids, documents.sources, corpus.id_note if corpus else ""
+    kept = corpus.kept if corpus else {}
+    if sources is not None:
+        kept = beside({}, {name: x[sources] for name, x in kept.items()}, [topic_results.PARAGRAPH])
+        if corpus and not note:
+            numbers = np.arange(len(sources)) - whole.rows[sources] + 1
+            ids, kept = [corpus.ids[x] for x in sources], {topic_results.PARAGRAPH: numbers} | kept
+        else:
+            note += " After a # comes the paragraph's number."
+    return {"ids": ids, "kept": kept, "id_note": notes.spelling.get()(note)}
 
 
 def word_bands(model: TopicModel) -> topic_results.WordBands:

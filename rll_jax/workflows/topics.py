@@ -2,10 +2,11 @@
 
 import dataclasses
 import pathlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from rll_jax import notes
@@ -13,26 +14,28 @@ from rll_jax.datasets import sources
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
+from rll_jax.estimators.loading import load
 from rll_jax.estimators.pretrained.encoder import Encoder
-from rll_jax.estimators.topics import reading
+from rll_jax.estimators.topics import reading, seeding
 from rll_jax.estimators.topics.catalogue import MODELS
+from rll_jax.estimators.topics.editing import Edits
 from rll_jax.estimators.topics.estimator import TopicModel
+from rll_jax.evaluation.effects import table as effects_table
 from rll_jax.io import text
 from rll_jax.io.corpora import Corpus
 from rll_jax.io.tables import read_table
+from rll_jax.preprocessing import design
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.reports.folder import write_model
 from rll_jax.reports.topics import TABLES
-from rll_jax.training import processes, splits
-from rll_jax.workflows import runs, topic_report
+from rll_jax.training import processes
+from rll_jax.workflows import runs, topic_counts, topic_report
 from rll_jax.workflows.results import Context
 
 # Texts are cut into paragraphs by default when the median one is longer than this.
 _LONG_TEXT_CHARACTERS = 5000
-_VALIDATION_SHARE = 0.1
-_COMPARED = ("completion_perplexity", "npmi", "diversity")
-
 _TEST_SHARE = 0.1
+_FREE_LATER = ("epochs", "batch_size", "decay_epochs", "day_first", "progress")
 
 
 def run(
@@ -41,9 +44,18 @@ def run(
     text_column: str | None = None,
     time_column: str | None = None,
     group_column: str | None = None,
+    id_column: str | None = None,
+    keep_columns: Sequence[str] | None = None,
+    effects: str | None = None,
+    cluster_column: str | None = None,
+    stability: int = 0,
+    topic_names: str | None = None,
+    merge_topics: Sequence[str] = (),
+    drop_topics: Sequence[str] = (),
+    start_from: str | None = None,
     vocabulary_file: str | None = None,
     paragraphs: bool | None = None,
-    stop_words: str = "english",
+    stop_words: str = "auto",
     model: str = "etm",
     num_topics: Sequence[int] | None = None,
     test_data: str | None = None,
@@ -64,10 +76,21 @@ def run(
         text_column: By name or position; by default the column with the most text.
         time_column: The dates, for `model="dynamic_etm"`.
         group_column: A column to compare the topics' shares by, such as a country.
+        id_column: The column whose values name the texts in all results; by default their lines.
+        keep_columns: Columns to show beside those ids.
+        effects: Columns whose effects on each topic's share to estimate, as in "region + s(year)",
+            where s is a smooth curve. A folder's subfolders are "group".
+        cluster_column: What marks related texts, such as their speaker, for honest intervals.
+        stability: How many more fits to make with other seeds, to see which topics come back.
+        topic_names: Names by the topics' numbers, as in "3: Climate; 5: Trade". Repeat a finished
+            command with this or the next two, and it does not train again.
+        merge_topics: Topics to add up, as in 3+7,1+4. The rest are numbered anew.
+        drop_topics: Topics to leave out.
+        start_from: A saved model that is to learn `data` as well, and keep its topics' numbers.
         vocabulary_file: The words of a file of counts; by default the one beside it.
         paragraphs: Whether to model paragraphs, not whole texts. By default yes if the median text
             has over 5,000 characters.
-        stop_words: english, none, or a file of words to drop.
+        stop_words: auto for the language's, english, none, or a file of words to drop.
         model: etm, lda, neural or dynamic_etm.
         num_topics: A number, or several to choose from on validation documents. By default half
             the square root of the number of documents, from 5 to 50.
@@ -84,9 +107,14 @@ def run(
     """
     runs.check_options(options, TopicModel, read_table)
     rules.SHARE.check("test_share", test_share)
+    rules.whole(0).check("stability", stability)
     given = runs.pick(options, TopicModel)
     shared = {**given, "stop_words": _stop_words(stop_words), "random_state": seed}
-    checked = checked_options(TopicModel(model, **shared))
+    if earlier := _earlier(start_from, model, num_topics, paragraphs, stop_words, stability, given):
+        model, paragraphs = earlier.model, earlier.paragraphs
+    checked = checked_options(
+        earlier.set_params(random_state=seed) if earlier else TopicModel(model, **shared)
+    )
     rules.SEED.check("seed", seed)
     if time_column is not None and not MODELS[model].dated:
         raise InputError(
@@ -97,16 +125,28 @@ def run(
     where = {"text_column": text_column, "time_column": time_column, "data_dir": data_dir}
     where |= {"vocabulary_file": vocabulary_file, **runs.pick(options, read_table)}
 
+    roles: dict[str, Any] = {"group_column": group_column, "cluster_column": cluster_column}
+    roles |= {"id_column": id_column, "keep_columns": keep_columns}
+    edits = topic_names, merge_topics, drop_topics
+
     with runs.console() as console:
-        corpus, test_corpus = sources.read_corpus(data, group_column=group_column, **where)
+        if effects is None and group_column is None:
+            notes.unused("there are no `effects` or groups", cluster_column=cluster_column)
+        covariates = None if effects is None else design.variables(effects)
+        corpus, test_corpus = sources.read_corpus(data, covariates=covariates, **roles, **where)
+        notes.add(*filter(None, [corpus.id_note]))
+        if effects:  # A fault in it should not wait for the end of training.
+            with notes.collect(pass_on=False):
+                _design(corpus, effects, np.ones(len(corpus), bool))
         if test_data is not None:
             parts = sources.read_corpus(test_data, **where)
             test_corpus = parts[1] or parts[0]
         origin = runs.TestOrigin(data, test_data, test_share, test_corpus is None)
         origin.note_unused_share(_TEST_SHARE)
         checked["paragraphs"] = paragraphs = _cuts_paragraphs(corpus, paragraphs)
-        everything = reading.documents(corpus, None, checked, name=str(data))
-        kept, held = _split(everything, 0 if test_corpus else test_share, seed)
+        order = earlier.calendar_.day_first if earlier and earlier.calendar_ else None
+        everything = reading.documents(corpus, None, checked, order, name=str(data))
+        kept, held = topic_counts.split(everything, 0 if test_corpus else test_share, seed)
         train, test = everything.take(kept), everything.take(held)
         if test_corpus:
             order = everything.dates and everything.dates.day_first
@@ -115,9 +155,13 @@ def run(
                     test_corpus, None, checked, order, name=str(test_data or data)
                 )
 
-        counts = _topic_counts(num_topics, len(train))
+        seeds = checked["seeds"] or {}
+        counts = topic_counts.candidates(num_topics, len(train), len(seeds))
+        counts = [earlier.num_topics] if earlier else counts
+        (earlier._edits if earlier else Edits.none(counts[-1], seeds)).following(*edits)
         job = {"model": model, "num_topics": counts, "seed": seed}
-        encoder = reading.choose_encoder(train, checked)
+        job |= {"start_from": start_from} if earlier else {}
+        encoder = earlier._encoder if earlier else reading.choose_encoder(train, checked)
         identity = (
             train.counts if train.texts is None else train.texts,
             train.dates and train.dates.days,
@@ -135,22 +179,36 @@ def run(
                 own: dict[str, Any] = {"num_topics": count, "paragraphs": paragraphs}
                 return TopicModel(model, **own, workdir=folder / stage, **shared).fit(documents)
 
-            comparison = _compare(counts, fit, train, checked) if counts[1:] else []
-            best = min(comparison, key=lambda row: row["completion_perplexity"], default=None)
-            train = reading.with_vocabulary(train, checked)
-            fitted = fit(train, int(best["num_topics"]) if best else counts[0], "training")
+            count, comparison = topic_counts.choose(counts, fit, train, checked)
+            if earlier:
+                fitted = earlier.set_params(workdir=folder / "training").partial_fit(train)
+                train = train.counted(fitted.preprocessor_)
+            else:
+                fitted = fit(train := reading.with_vocabulary(train, checked), count, "training")
+            fitted._edit(fitted._edits.following(*edits))
+            steadiness = fitted.stability(train, refits=stability) if stability else None
             if not processes.is_first():
                 return {}
             write_model(folder, fitted.save)
             console.print_notes()
 
             test = test.counted(fitted.preprocessor_)
-            settings = {**origin.settings, **where, "group_column": group_column}
-            settings |= {"paragraphs": paragraphs, "stop_words": stop_words, **given}
+            shown = fitted._ready(_rejoined(everything, train, test, kept, held))
+            settings = {**origin.settings, **where, **roles, "effects": effects}
+            if not earlier:
+                settings |= {"paragraphs": paragraphs, "stop_words": stop_words}
+            settings |= given | {"seeds": seeding.spell(seeds) if seeds and not earlier else None}
             # Several topic counts may each resolve a default differently.
-            settings |= ({} if comparison else fitted.settings_) | job
-            settings["track_words"] = track_words or None
+            settings |= ({} if comparison or earlier else fitted.settings_) | job
+            settings |= {"track_words": track_words or None, "stability": stability or None}
+            settings |= {"topic_names": topic_names, "merge_topics": merge_topics or None}
+            settings |= {"drop_topics": drop_topics or None}
             source = str(origin) if len(test) else "No documents were held out."
+
+            def estimate(shares: np.ndarray) -> pd.DataFrame:
+                found = _design(corpus, str(effects), shown.is_text_placed)
+                return effects_table(shares, found, fitted.topic_names_)
+
             report = topic_report.make(
                 fitted,
                 Context(
@@ -160,25 +218,73 @@ def run(
                     settings,
                     {*fitted.unused_settings_, *origin.unused},
                 ),
-                shown=_rejoined(everything, train, test, kept, held),
+                shown=shown,
                 reference=train,
                 test=test,
                 track_words=track_words or (),
                 comparison=comparison,
                 group_name=group_column or "group",
+                corpus=corpus,
+                effects=estimate if effects else None,
+                stability=steadiness,
             )
             report.save(folder)
-    runs.say("", *(f"{k:>4}  {' '.join(words)}" for k, words in enumerate(fitted.top_words(8))), "")
+    named = zip(fitted._edits.given, fitted.top_words(8), strict=True)
+    runs.say(
+        "",
+        *(f"{k:>4}  {x and x + ': '}{', '.join(words)}" for k, (x, words) in enumerate(named)),
+        "",
+    )
     runs.say(*(f"{k:<24}{x:.4g}" for k, x in report.metrics.items() if isinstance(x, int | float)))
     runs.say_where(folder)
     return report.metrics
 
 
+def _earlier(
+    folder: str | None,
+    model: str,
+    num_topics: Sequence[int] | None,
+    paragraphs: bool | None,
+    stop_words: str,
+    stability: int,
+    given: dict[str, Any],
+) -> TopicModel | None:
+    """Loads the model to start from, and refuses options that would make it another."""
+    if folder is None:
+        return None
+    if not isinstance(earlier := load(folder), TopicModel):
+        raise InputError(f"{folder} is no topic model, and `start_from` needs one.")
+    own = earlier.get_params()
+    changes = {k: k not in _FREE_LATER and x != own[k] for k, x in given.items()} | {
+        "model": model not in ("etm", earlier.model),
+        "num_topics": num_topics is not None and list(np.ravel(num_topics)) != [own["num_topics"]],
+        "paragraphs": paragraphs not in (None, earlier.paragraphs),
+        "stop_words": stop_words != "auto",
+        "stability": bool(stability),
+    }
+    for name in filter(changes.get, changes):
+        raise InputError(f"The model of `start_from` keeps its settings. Leave out `{name}`.")
+    return earlier.set_params(**given)
+
+
+def _design(corpus: Corpus, formula: str, is_usable: np.ndarray) -> design.Design:
+    metadata = corpus.covariates
+    if metadata is None:
+        if corpus.groups is None:
+            raise InputError("`effects` needs a table's columns, or a folder's subfolders.")
+        metadata = pd.DataFrame(
+            {"group": corpus.groups} | ({"year": corpus.times} if corpus.times else {})
+        )
+    return design.Design.of(metadata, formula, is_usable, corpus.clusters)
+
+
 def _stop_words(choice: str) -> str | list[str] | None:
-    if choice in ("english", "none"):
+    if choice in ("auto", "english", "none"):
         return None if choice == "none" else choice
     if not pathlib.Path(choice).is_file():
-        raise InputError(f"`stop_words` takes english, none or a file, and {choice} is no file.")
+        raise InputError(
+            f"`stop_words` takes auto, english, none or a file, and {choice} is no file."
+        )
     return text.read(choice).replace(",", " ").split()
 
 
@@ -190,41 +296,6 @@ def _cuts_paragraphs(corpus: Corpus, choice: bool | None) -> bool:
         return False
     is_long = np.median(list(map(len, corpus.texts))) > _LONG_TEXT_CHARACTERS
     return bool(is_long if choice is None else choice)
-
-
-def _topic_counts(wanted: Sequence[int] | None, num_documents: int) -> list[int]:
-    usual = np.clip(round(num_documents**0.5 / 2), 5, 50)
-    counts = np.unique(usual if wanted is None else wanted).tolist()
-    if not counts:
-        raise InputError("`num_topics` needs a number, or several to choose from.")
-    return [rules.COUNT.check("num_topics", count) for count in counts]
-
-
-def _split(documents: Documents, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    texts = np.arange(len(documents)) if documents.sources is None else documents.sources
-    return splits.by_source(texts, share, seed=seed)
-
-
-def _compare(
-    counts: Sequence[int],
-    fit: Callable[[Documents, int, str], TopicModel],
-    train: Documents,
-    options: dict[str, Any],
-) -> list[dict[str, float]]:
-    """Fits each number of topics to most of the training documents, and scores it on the rest."""
-    smaller, validation = map(train.take, _split(train, _VALIDATION_SHARE, options["random_state"]))
-    rows = []
-    with notes.collect(pass_on=False):  # The final fit has notes of its own.
-        smaller = reading.with_vocabulary(smaller, options)
-        for count in counts:
-            candidate = fit(smaller, count, f"comparison/{count}")
-            validation = validation.counted(candidate.preprocessor_)
-            scores = topic_report.held_out_scores(candidate, validation)
-            if not scores:
-                raise InputError("There is too little text to compare several `num_topics`.")
-            scores |= topic_report.topic_scores(candidate, smaller)[0]
-            rows.append({"num_topics": count} | {name: scores[name] for name in _COMPARED})
-    return rows
 
 
 def _rejoined(

@@ -215,7 +215,9 @@ def test_phrases_of_a_given_vocabulary_are_counted():
 
 def test_a_vocabulary_of_format_version_1_reads_as_it_did():
     words, text = ["href", "sea level", "sea", "straße"], '<a href="x">sea level</a> STRASSE'
-    assert Vocabulary(words, WordReader(version=1)).count([text]).toarray().tolist() == [[1, 0, 1, 0]]
+    assert Vocabulary(words, WordReader(version=1)).count([text]).toarray().tolist() == [
+        [1, 0, 1, 0]
+    ]
     assert Vocabulary(words).count([text]).toarray().tolist() == [[0, 1, 0, 1]]
 
 

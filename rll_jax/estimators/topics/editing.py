@@ -58,7 +58,9 @@ class Edits:
         new = {self.number(topic): str(name).strip() for topic, name in names.items()}
         return type(self)(self.members, [new.get(k, x) for k, x in enumerate(self.given)])
 
-    def regrouped(self, merges: Iterable[Iterable[Topic]] = (), drops: Iterable[Topic] = ()) -> Self:
+    def regrouped(
+        self, merges: Iterable[Iterable[Topic]] = (), drops: Iterable[Topic] = ()
+    ) -> Self:
         """Each merged topic takes the lowest of its places, and the others close up."""
         groups = [sorted({*map(self.number, group)}) for group in merges]
         used = [*{*map(self.number, drops)}, *(k for group in groups for k in group)]
@@ -70,6 +72,23 @@ class Edits:
         return type(self)(
             [[x for k in group for x in self.members[k]] for group in groups],
             [next(filter(None, (self.given[k] for k in group)), "") for group in groups],
+        )
+
+    def following(self, names: str | None, merges: Iterable[str], drops: Iterable[str]) -> Self:
+        """Makes the edits of a command line, which all go by the present numbers.
+
+        >>> Edits.none(4).following("3: Trade", ["1+3"], ["0"])
+        Edits(members=[[1, 3], [2]], given=['Trade', ''])
+        """
+        pairs = [x.partition(":")[::2] for x in (names or "").split(";") if x.strip()]
+        if not all(name.strip() for _, name in pairs):
+            raise InputError(f"`topic_names` is {names!r}; write it as '3: Climate; 5: Trade'.")
+
+        def number(topic: str) -> int:
+            return self.number(int(topic) if topic.strip().isdecimal() else topic.strip())
+
+        return self.renamed({number(topic): name for topic, name in pairs}).regrouped(
+            [map(number, group.split("+")) for group in merges], map(number, drops)
         )
 
     def proportions(self, fitted: np.ndarray) -> np.ndarray:

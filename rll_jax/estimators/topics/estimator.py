@@ -292,7 +292,9 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         if not hasattr(self, "topic_word_"):
             return self.fit(X, times=times, document_embeddings=document_embeddings)
         with self._fitting() as checked:
-            documents = self._read(list(X) if isinstance(X, Iterator) else X, times, document_embeddings)
+            documents = self._read(
+                list(X) if isinstance(X, Iterator) else X, times, document_embeddings
+            )
             found, result = updating.update(self._fitted, self._embedded(documents), checked)
             self._set_fitted(found, self._edits)
             self.history_, self.epoch_ = result.history, result.epoch
@@ -503,7 +505,11 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
     def _set_fitted(self, fitted: Fitted, edits: Edits) -> None:
         self._fitted = fitted
         settings, self._params, self._tokens, vocabulary, calendar, self._guide = fitted
-        self._settings, self.preprocessor_, self.vocabulary_ = settings, vocabulary, vocabulary.words
+        self._settings, self.preprocessor_, self.vocabulary_ = (
+            settings,
+            vocabulary,
+            vocabulary.words,
+        )
         self.calendar_, self.periods_ = calendar, calendar.labels if calendar else None
         self._edit(edits)
         self.settings_ = {k: x for k, x in dataclasses.asdict(settings).items() if hasattr(self, k)}

@@ -130,7 +130,9 @@ class ETMSettings(AutoencodingSettings):
         """Returns what the objective needs to know of the corpus."""
         size = CorpusSize.of(inputs.counts, self.num_topics)
         corpus = topic_penalties.CorpusSummary(
-            np.float32(size.num_documents), np.float32(size.num_tokens / size.num_documents), anchors=inputs.anchors
+            np.float32(size.num_documents),
+            np.float32(size.num_tokens / size.num_documents),
+            anchors=inputs.anchors,
         )
         if self.coherence_weight:
             rng = np.random.default_rng(inputs.seed)

@@ -104,7 +104,9 @@ class Plan(NamedTuple):
             vectors, seed = documents.embeddings[rows], options["random_state"]
             guide = Guide.fit(vectors, train.counts, size.num_topics, seed, anchors)
             leads = own["lead_tokens"] * guide(vectors, train.counts)
-        return cls(settings, calendar, embeddings, everything, train, validation, guide, leads, anchors)
+        return cls(
+            settings, calendar, embeddings, everything, train, validation, guide, leads, anchors
+        )
 
     def fit(self, options: Mapping[str, Any], workdir: pathlib.Path | None) -> training.Result:
         """Trains the model, and validates it by completing the documents that were set aside."""

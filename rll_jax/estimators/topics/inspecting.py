@@ -48,7 +48,9 @@ class FittedTopics:
     def drop_topics(self, topics: Iterable[Topic]) -> Self:
         """Leaves topics out. The others are renumbered, and their proportions again sum to 1."""
         check_is_fitted(self)
-        return self._edit(self._edits.regrouped(drops=[topics] if isinstance(topics, Topic) else topics))
+        return self._edit(
+            self._edits.regrouped(drops=[topics] if isinstance(topics, Topic) else topics)
+        )
 
     def top_words(self, count: int = 10, *, relevance: float = 1.0) -> list[list[str]]:
         """Returns each topic's leading words, best first, averaged over any periods.
@@ -86,7 +88,9 @@ class FittedTopics:
         columns = np.array([self._column(word) for word in words], int)
         topics, tokens = self.topic_word_[:, topic], self._tokens[:, self._edits.members[topic]]
         step_std = float(self._params["step_std"])
-        ends = bands.word_bands(topics, self.word_embeddings_, tokens.sum(1), step_std, columns, level)
+        ends = bands.word_bands(
+            topics, self.word_embeddings_, tokens.sum(1), step_std, columns, level
+        )
         return topics[:, columns], *ends
 
     @property

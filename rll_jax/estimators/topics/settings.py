@@ -187,7 +187,8 @@ class TopicSettings(abc.ABC):
         inputs: FitInputs,
         validate: Callable[[training.TrainState], Mapping[str, float]] | None = None,
         patience: int | None = None,
-        prepare: Callable[[FitInputs, int], tuple[training.Step, training.TrainState]] | None = None,
+        prepare: Callable[[FitInputs, int], tuple[training.Step, training.TrainState]]
+        | None = None,
     ) -> training.Result:
         """Trains the model, from its own start or another; see `training.train`."""
         packer = self.packer(inputs.counts, inputs.periods, self.batch_size)

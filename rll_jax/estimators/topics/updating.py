@@ -61,7 +61,9 @@ def update(
         calendar, before = calendar.covering(documents.dates)
         changes["num_periods"], dated = calendar.num_periods, calendar.index(documents.dates.days)
     whole, is_embedded = fitting.Part(documents.counts, dated), documents.embeddings is not None
-    rows, _ = fitting.split(whole, {"validation_share": 0, "patience": None}, is_embedded=is_embedded)
+    rows, _ = fitting.split(
+        whole, {"validation_share": 0, "patience": None}, is_embedded=is_embedded
+    )
     counts, dated = whole.take(rows)
 
     given = fitting.own_options(options)
@@ -76,7 +78,9 @@ def update(
 
     seed, folder = options["random_state"], options["workdir"]
     if folder is not None:
-        name = workdirs.name_for({"seed": seed, **changes}, counts, dated, *jax.tree.leaves(old.params))
+        name = workdirs.name_for(
+            {"seed": seed, **changes}, counts, dated, *jax.tree.leaves(old.params)
+        )
         folder = pathlib.Path(folder, f"update-{name}")
     inputs = FitInputs(counts, seed, folder, options["progress"], periods=dated, leads=leads)
     if isinstance(settings, LDASettings):
@@ -135,8 +139,13 @@ def _etm(
     is_old_word = np.arange(settings.num_words) < old.settings.num_words
     params = dict(old.params)
     if settings.dated:
-        params |= {x: np.pad(params[x], [ends] + [(0, 0)] * (params[x].ndim - 1), "edge") for x in _BY_PERIOD}
-    params = _with_new_words(settings, params, inputs, totals.sum(0) / (totals.sum() + tokens.sum()))
+        params |= {
+            x: np.pad(params[x], [ends] + [(0, 0)] * (params[x].ndim - 1), "edge")
+            for x in _BY_PERIOD
+        }
+    params = _with_new_words(
+        settings, params, inputs, totals.sum(0) / (totals.sum() + tokens.sum())
+    )
 
     # Earlier periods stay as they are, and so must the embeddings of the words that they know.
     are_fixed = settings.dated or (settings.embeddings and not settings.tune_embeddings)
@@ -150,7 +159,9 @@ def _etm(
 
     def prepare(_: FitInputs, num_batches: int) -> tuple[training.Step, training.TrainState]:
         share_std = settings.walk.step_std if hasattr(settings, "walk") else None
-        objective = remembering.Objective(settings, settings.autoencoding(num_batches), num_batches, share_std)
+        objective = remembering.Objective(
+            settings, settings.autoencoding(num_batches), num_batches, share_std
+        )
         return settings.with_adam(objective, {x: params[x] for x in free}, memory, num_batches)
 
     result = settings.fit(inputs, prepare=prepare)
@@ -170,13 +181,17 @@ def _with_new_words(
     known = len(words := params["word_embeddings"])
     if known == settings.num_words:
         return params
-    company = normalize(inputs.counts[:, known:].T @ normalize(inputs.counts[:, :known], "l1"), "l1")
+    company = normalize(
+        inputs.counts[:, known:].T @ normalize(inputs.counts[:, :known], "l1"), "l1"
+    )
     params = jax.tree.map(_padded, params, settings.parameter_shapes())
     params["word_embeddings"][known:] = company @ words
     if "word_bias" in params:
         params["word_bias"][known:] = -20
         found = settings.topic_word(params).reshape(-1, settings.num_words).mean(0)
-        params["word_bias"][known:, 0] += np.log(shares[known:].clip(1e-12) / found[known:].clip(1e-37))
+        params["word_bias"][known:, 0] += np.log(
+            shares[known:].clip(1e-12) / found[known:].clip(1e-37)
+        )
     return params
 
 

@@ -113,7 +113,8 @@ class BatchStep:
         total = state.model_state + counts
         last = (state.step + 1) % self.num_batches == 0
         state = state._replace(
-            params=jnp.where(last, total + anchors, state.params), model_state=jnp.where(last, 0, total)
+            params=jnp.where(last, total + anchors, state.params),
+            model_state=jnp.where(last, 0, total),
         )
         return state, _metrics(bounds, batch)
 
