@@ -49,7 +49,7 @@ def unused_topics(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def pairs(proportions: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The two topics and the correlation of each pair whose proportions rise together, best first."""
+    """Both topics and the correlation of each pair whose proportions rise together, best first."""
     rows = np.flatnonzero(lengths)
     sample = proportions[rows[:: 1 + len(rows) // _CORRELATED]].astype(float)
     centred = normalize(sample - sample.mean(0), axis=0) if len(sample) > 2 else sample[:0]

@@ -72,7 +72,8 @@ class Design(NamedTuple):
         is_known = used.notna().all(axis=1).to_numpy()
         if lacking := np.count_nonzero(is_usable & ~is_known):
             notes.warn(
-                f"The effects leave out {lacking:,} texts that lack a value of {quoted(used.columns[used.isna().any()])}."
+                f"The effects leave out {lacking:,} texts that lack a value of "
+                f"{quoted(used.columns[used.isna().any()])}."
             )
         rows = np.flatnonzero(is_usable & is_known)
         used = used.iloc[rows].apply(_without_unused_levels)

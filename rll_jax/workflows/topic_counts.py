@@ -58,7 +58,7 @@ def choose(
     if best == counts[-1] or best == counts[0] > 2:
         edge, way = ("largest", "more") if best == counts[-1] else ("smallest", "fewer")
         notes.doubt(
-            f"The chosen number of topics, {best}, is at the edge of those tried: it is the {edge}. "
-            f"So {way} may fit better still; widen `num_topics`."
+            f"The chosen number of topics, {best}, is at the edge of those tried: it is the "
+            f"{edge}. So {way} may fit better still; widen `num_topics`."
         )
     return best, rows

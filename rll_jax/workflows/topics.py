@@ -254,7 +254,8 @@ def _earlier(
         return None
     if not isinstance(earlier := load(folder), TopicModel):
         raise InputError(f"{folder} is no topic model, and `start_from` needs one.")
-    own = earlier.get_params()
+    own, usual = earlier.get_params(), TopicModel().get_params()
+    given = {name: x for name, x in given.items() if x != usual[name]}
     changes = {k: k not in _FREE_LATER and x != own[k] for k, x in given.items()} | {
         "model": model not in ("etm", earlier.model),
         "num_topics": num_topics is not None and list(np.ravel(num_topics)) != [own["num_topics"]],

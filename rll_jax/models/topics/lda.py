@@ -145,7 +145,7 @@ class StochasticStep:
 
 @dataclasses.dataclass(frozen=True)
 class AnchoredStep:
-    """Either step, with [V, K] tokens that the topics have seen already beside its `model_state`."""
+    """Either step, with [V, K] tokens that the topics have seen already in its `model_state`."""
 
     step: BatchStep | StochasticStep
 

@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from rll_jax import InputError
+from rll_jax.evaluation import effects
+from rll_jax.preprocessing.design import Design
+
+
+def estimate(shares, frame, formula, cluster=None):
+    design = Design.of(frame, formula, np.ones(len(shares), bool), cluster)
+    return effects.table(shares, design, list(map(str, range(shares.shape[1]))))
+
+
+@pytest.mark.parametrize("speakers", [12, 60])
+def test_intervals_cover_planted_effects_only_if_clusters_are_named(speakers):
+    rng = np.random.default_rng(0)
+    speaker = np.repeat(np.arange(speakers), rng.integers(2, 40, speakers))
+    frame = pd.DataFrame({"speaker": speaker, "south": np.where(speaker % 3, "no", "yes")})
+    frame["age"] = rng.normal(size=len(frame)) + (speaker % 3 == 0)
+    mean = 0.05 * (frame["south"] == "yes") + 0.02 * frame["age"]
+    noise = rng.normal(size=(speakers, 2000))[speaker] + rng.normal(size=(len(frame), 2000))
+    shares = mean.to_numpy()[:, None] + 0.05 * noise
+
+    def coverage(cluster):
+        found = estimate(shares, frame, "south + age", cluster)
+        truth = found["term"].map({"south: yes vs no": 0.05, "age": 0.02})
+        return ((found["low"] < truth) & (truth < found["high"])).groupby(found["term"]).mean()
+
+    assert coverage("speaker").between(0.92, 0.98).all()
+    assert coverage(None)["south: yes vs no"] < 0.7
+
+
+def test_two_independent_groups_get_welchs_error_and_a_correction_for_many_topics():
+    rng = np.random.default_rng(0)
+    side = np.repeat(["a", "b"], [30, 10])
+    shares = rng.normal(size=(40, 20)) * np.where(side == "a", 1, 3)[:, None]
+    found = estimate(shares, {"side": side}, "base(side, 'b')")
+    welch = stats.ttest_ind(shares[:30], shares[30:], equal_var=False)
+    assert set(found["term"]) == {"side: a vs b"}
+    np.testing.assert_allclose(found["estimate"] / found["std_error"], welch.statistic)
+    np.testing.assert_allclose(found["q_value"], stats.false_discovery_control(found["p_value"]))
+
+
+def test_a_smooth_follows_a_hump_and_dates_count_in_years():
+    year = np.tile(np.arange(1990, 2021), 5)
+    shares = np.stack([np.sin((year - 1990) / 30 * np.pi), 0.01 * year], 1)
+    curve = estimate(shares, {"year": year}, "s(year)").query("topic == 0")
+    np.testing.assert_allclose(
+        curve["estimate"], np.sin((curve["at"] - 1990) / 30 * np.pi), atol=0.02
+    )
+    slope = estimate(shares, {"day": [f"{x}-01-01" for x in year]}, "day")
+    assert slope["estimate"][1] == pytest.approx(0.01)
+
+
+def test_what_rests_on_one_cluster_gets_no_interval_and_gaps_are_counted():
+    frame = pd.DataFrame({"land": [*"aaaabbbbcc", None], "who": [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6]})
+    with pytest.warns(UserWarning) as caught:
+        found = estimate(np.random.default_rng(0).random((11, 1)), frame, "land", "who")
+    assert found["low"].isna().tolist() == [False, True]
+    assert "leave out 1 texts" in str(caught[0].message) and "c vs a" in str(caught[1].message)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("regoin", "region"),
+        ("region + land", "follows from the other terms"),
+        ("same", "does not vary"),
+        ("share ~ region", "columns alone"),
+        ("region +", "cannot be read"),
+        ("base(region, 'x')", "has no value 'x'"),
+    ],
+)
+def test_a_bad_formula_gets_a_message(formula, message):
+    frame = pd.DataFrame({"region": [*"nnss"] * 5, "land": [*"abcd"] * 5, "same": 1})
+    with pytest.raises(InputError, match=message):
+        estimate(np.ones((20, 1)), frame, formula)

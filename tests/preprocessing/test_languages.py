@@ -1,0 +1,56 @@
+import sys
+
+import numpy as np
+import pytest
+import stopwordsiso
+
+from rll_jax import InputError, notes
+from rll_jax.preprocessing import language
+from rll_jax.preprocessing.vocabulary import Vocabulary
+
+CHINESE = ["中国经济今年继续保持稳定增长的态势", "国家足球队在比赛中取得了重要的胜利"]
+
+
+@pytest.mark.parametrize(
+    ("code", "texts", "kept", "dropped"),
+    [
+        ("de", ["Wir sind aber nicht für die Steuer, wenn ich das sagen darf."], "steuer", "aber"),
+        ("fr", ["Nous sommes dans la forêt avec les enfants et leurs amis."], "forêt", "nous"),
+        ("ru", ["Мы не знаем, когда он будет в городе, но это важно для страны."], "страны", "это"),
+        ("zh", CHINESE, "经济", "的"),
+        ("ja", ["東京の天気はとても良いですが、明日は雨が降るでしょう。"], "天気", "です"),
+    ],
+)
+def test_the_language_is_named_and_its_words_are_found(code, texts, kept, dropped):
+    with notes.collect() as found:
+        vocabulary, _ = Vocabulary.fit(texts)
+    assert f"language is {code!r}" in found[0]
+    assert kept in vocabulary.words and dropped not in vocabulary.words
+    assert Vocabulary.from_json(vocabulary.to_json()).count(texts)[:, vocabulary.find(kept)].sum()
+
+
+def test_over_thirty_languages_can_be_found_and_have_stop_words():
+    assert len(set(stopwordsiso.langs()) & set(language._identifier().nb_classes)) > 30
+
+
+def test_a_missing_segmenter_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rjieba", None)
+    language.segmenter.cache_clear()
+    with pytest.raises(InputError, match=r"\[chinese\]"):
+        Vocabulary.fit(CHINESE)
+
+
+def test_terms_stay_whole_and_extra_stop_words_add_to_the_list():
+    text = "The G-77, 9/11, C++, 5G, the U.S. and WHO, who spoke of delegations."
+    vocabulary, _ = Vocabulary.fit([text], extra_stop_words=["Spoke"], language="en")
+    assert set(vocabulary.words) == {"g-77", "9/11", "c++", "5g", "u.s.", "WHO", "delegations"}
+
+
+def test_phrases_and_lemmas_count_as_one_word():
+    rng, words = np.random.default_rng(0), [f"w{k}x" for k in range(50)]
+    ends = ["Climate change hurts children", "a child sees climate change", "no change", "none"]
+    texts = [" ".join([*rng.choice(words, 10), *ends[k % 4].split(" ", 9)]) for k in range(400)]
+    found, _ = Vocabulary.fit(texts, phrases=True, lemmas=True, language="en")
+    assert any("climate change" in word for word in found.words)
+    assert "children" not in found.words and "child" in " ".join(found.words)
+    assert not any(" " in word and word[0] == "w" for word in found.words)
