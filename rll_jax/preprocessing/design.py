@@ -119,7 +119,7 @@ def _covariate(column: pd.Series) -> pd.Series:
         if column.dropna().map(lambda x: bool(re.search(r"\d{4}", x))).all():
             with contextlib.suppress(InputError):
                 days = pd.DatetimeIndex(dates.parse_dates(column).days)
-                return pd.Series(days.year + (days.dayofyear - 1) / (365 + days.is_leap_year))
+                return pd.Series(days.year + (days.day_of_year - 1) / (365 + days.is_leap_year))
     if (levels := column.nunique()) > _MOST_LEVELS:
         raise InputError(
             f"{column.name!r} has {levels:,} values, too many for `effects` to compare."
@@ -143,10 +143,11 @@ def _smooth(x: pd.Series, df: int = 5) -> np.ndarray:
 
 
 def _based(x: pd.Series, level: Any) -> pd.Series:
-    levels = list(x.astype("category").cat.categories)
+    x = x.astype("category")
+    levels = list(x.cat.categories)
     if level not in levels:
         raise InputError(f"{x.name!r} has no value {level!r}, but {quoted(levels)}.")
-    return x.astype(pd.CategoricalDtype(sorted(levels, key=lambda other: other != level)))
+    return x.cat.reorder_categories(sorted(levels, key=lambda other: other != level))
 
 
 def _check_rank(matrix: np.ndarray, labels: list[str]) -> None:

@@ -15,7 +15,7 @@ def build(effects: pd.DataFrame) -> dict[str, Any]:
     on_curve = effects.get("curve", pd.Series(None, effects.index)).notna()
     terms = [_forest(str(k), x) for k, x in effects[~on_curve].groupby("term", sort=False)]
     room = max(_MOST_ROWS // effects["topic"].nunique(), 1)
-    clearest = np.argsort([-term["clear"] for term in terms], kind="stable")[:room]
+    clearest = np.argsort([-term["found"] for term in terms], kind="stable")[:room]
     curves = effects[on_curve].groupby("curve", sort=False) if on_curve.any() else ()
     return {
         "terms": [terms[k] for k in np.sort(clearest)],
@@ -30,7 +30,7 @@ def _forest(term: str, rows: pd.DataFrame) -> dict[str, Any]:
     return {
         "term": term,
         "zero": place(0),
-        "clear": int(rows["is_clear"].sum()),
+        "found": int(rows["is_clear"].sum()),
         "decimals": int(np.clip(-np.log10(rows["estimate"].abs().max() + 1e-12), 0, 8)) + 1,
         "rows": rows.assign(**places).sort_values("estimate", ascending=False).to_dict("records"),
     }

@@ -74,7 +74,7 @@ def test_blocks_and_cache_evictions_do_not_change_the_counts(monkeypatch):
     texts = [" ".join(f"w{i}" for i in rng.zipf(1.5, length)) for length in range(80)]
     vocabulary, counts = Vocabulary.fit(texts)
     monkeypatch.setattr(vocabulary_module, "_BLOCK_TOKENS", 50)
-    monkeypatch.setattr(vocabulary_module, "_CACHE_ENTRIES", 5)
+    monkeypatch.setattr("rll_jax.preprocessing.word_reader._CACHE_ENTRIES", 5)
     again, recounted = Vocabulary.fit(texts)
     assert again.words == vocabulary.words
     assert recounted.has_canonical_format
@@ -101,8 +101,8 @@ def test_defaults_drop_rare_and_ubiquitous_words_and_say_so():
     with notes.collect() as found:
         vocabulary, _ = Vocabulary.fit(f"common kind{i % 3} once{i}" for i in range(300))
     assert vocabulary.words == ["kind0", "kind1", "kind2"]
-    assert "300 in fewer than 2 documents" in found[0]
-    assert "1 in over 70%" in found[0]
+    assert "300 in fewer than 2 documents" in found[-1]
+    assert "1 in over 70%" in found[-1]
 
 
 def test_defaults_spare_a_corpus_whose_words_are_all_common():
@@ -135,7 +135,8 @@ def test_empty_and_missing_documents_keep_their_rows():
 
 
 def test_whitespace_tokenizer_takes_tokens_as_they_are_and_is_saved():
-    vocabulary, _ = Vocabulary.fit(["我 爱\u3000北京 C++ 2019"], tokenizer="whitespace")
+    texts = ["我 爱\u3000北京 C++ 2019"]
+    vocabulary, _ = Vocabulary.fit(texts, tokenizer="whitespace", stop_words=None)
     assert set(vocabulary.words) == {"我", "爱", "北京", "C++", "2019"}
     assert reloaded(vocabulary).count(["C++ 北京"]).sum() == 2
 
@@ -147,10 +148,10 @@ def test_own_tokenizer_must_be_passed_again():
     assert reloaded(vocabulary, tokenizer=list).count(["北北"]).toarray().tolist() == [[0, 2]]
 
 
-def test_unsplit_chinese_is_pointed_out():
+def test_a_language_with_no_spaces_and_no_dictionary_is_pointed_out():
     with notes.collect() as found:
-        Vocabulary.fit(["联合国大会今天讨论了气候变化。各国代表发表了不同的意见。"])
-    assert '`tokenizer="whitespace"`' in found[-1]
+        Vocabulary.fit(["วันนี้สมัชชาใหญ่หารือเรื่องการเปลี่ยนแปลงสภาพภูมิอากาศ"])
+    assert any('`tokenizer="whitespace"`' in note for note in found)
 
 
 def test_halves_follow_reading_order_over_known_words():

@@ -55,7 +55,7 @@ class LDASettings(TopicSettings):
             "learning_rate": float(
                 np.clip(round(8 * batch_size / size.num_documents, 2), 0.2, 0.5)
             ),
-            "decay_epochs": 0.7 * epochs,
+            "decay_epochs": 0.25 * epochs,
             "word_prior": size.word_prior(),
         }
 

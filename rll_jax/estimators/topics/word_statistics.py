@@ -2,11 +2,13 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster import hierarchy
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-_CLUSTERING_PASSES = 10
+_CLUSTERING_PASSES = 8
+_POOLED_CENTRES = 800
 _EM_STEPS = 50
 
 
@@ -35,18 +37,26 @@ def topic_totals(topic_word: np.ndarray, totals: np.ndarray) -> np.ndarray:
 def cluster_counts(
     counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Clusters documents by spherical k-means on tf-idf, and returns [V, clusters] word counts."""
-    features = _tf_idf(counts)
-    rows = np.arange(counts.shape[0])
+    """Clusters documents, and returns [V, clusters] word counts.
 
-    def totals(values: sparse.csr_matrix, labels: np.ndarray) -> np.ndarray:
-        entries = np.ones(len(rows), np.float32), (labels, rows)
-        return (sparse.csr_matrix(entries, (num_clusters, len(rows))) @ values).toarray()
+    One run of k-means depends much on its seed. So many runs, on the leading directions of tf-idf,
+    pool their centres, and Ward's method finds the groups that those fall in.
+    """
+    rank, seed = min(3 * num_clusters // 2 + 10, *counts.shape), int(rng.integers(1 << 31))
+    left, values, _ = randomized_svd(_tf_idf(counts), rank, n_iter=7, random_state=seed)
+    points = normalize(left * values)
 
-    labels = rng.permutation(rows) % num_clusters
-    for _ in range(_CLUSTERING_PASSES):
-        labels = (features @ normalize(totals(features, labels)).T).argmax(1)
-    return totals(counts, labels).T
+    def k_means(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        for _ in range(_CLUSTERING_PASSES):
+            labels = (points @ centres.T).argmax(1)
+            centres = normalize(_members(labels, num_clusters) @ points)
+        return centres, labels
+
+    runs = np.clip(_POOLED_CENTRES // num_clusters, 2, 32)
+    pool = np.vstack([k_means(rng.choice(points, num_clusters))[0] for _ in range(runs)])
+    groups = hierarchy.fcluster(hierarchy.linkage(pool, "ward"), num_clusters, "maxclust") - 1
+    _, labels = k_means(normalize(_members(groups, num_clusters) @ pool))
+    return (_members(labels, num_clusters).tocsr() @ counts).toarray().T
 
 
 def latent_semantics(counts: sparse.csr_matrix, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -77,6 +87,12 @@ def associations(counts: sparse.csr_matrix, size: int) -> tuple[np.ndarray, np.n
     log_alone = np.log(both.diagonal())
     never_met = np.float32(0.01 / counts.shape[0])
     return (log_alone[:, None] + log_alone) / np.log(both + never_met) - 1, places
+
+
+def _members(labels: np.ndarray, size: int) -> sparse.csc_matrix:
+    """[size, N] ones, whose product with [N, D] rows adds up those of each label."""
+    entries = np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)
+    return sparse.csc_matrix(entries, (size, len(labels)))
 
 
 def _tf_idf(counts: sparse.csr_matrix) -> sparse.csr_matrix:

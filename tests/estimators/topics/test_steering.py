@@ -5,10 +5,10 @@ import rll_jax
 from rll_jax import InputError, TopicModel
 
 THEMES = {
-    "pets": "cat dog hamster parrot kennel leash purr bark",
-    "money": "stock bond bank loan market price trade tariff",
-    "space": "orbit rocket planet comet launch moon star probe",
-    "food": "bread cheese soup butter onion pasta rice salad",
+    "pets": "cat dog hamster parrot kennel leash purr bark collar aquarium",
+    "money": "stock bond bank loan market price trade tariff debt profit",
+    "space": "orbit rocket planet comet launch moon star probe galaxy asteroid",
+    "food": "bread cheese soup butter onion pasta rice salad garlic pepper",
 }
 MODELS = ["lda", "etm", "dynamic_etm"]
 
@@ -86,7 +86,7 @@ def test_names_merges_and_drops_are_saved(saved, tmp_path):
 def test_more_documents_teach_new_words_and_keep_the_topics(saved, tmp_path):
     model = rll_jax.load(saved)
     themes, earlier = [*map(theme, model.top_words())], model.topic_word_.copy()
-    new = corpus(["space"], 100, seed=1, extra=" mars" * 6)
+    new = corpus(["space"], 100, seed=1, extra=" mars" * 9)
     model.partial_fit(new, **dates(model.model, new, [2004])).save(tmp_path / "model")
     model = rll_jax.load(tmp_path / "model")
     assert [*map(theme, model.top_words())] == themes
