@@ -35,6 +35,7 @@ nav:
       - api.md
       - examples.md
       - classifier.md
+      - topics.md
       - encoders.md
       - binaries.md
       - inputs.md

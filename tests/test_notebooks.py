@@ -51,6 +51,12 @@ def test_the_debates_notebook_finds_words_that_rise_and_fall():
     assert last[2] < first[2] / 2
 
 
+def test_the_finding_notebook_finds_the_planted_effect():
+    found = execute("un_finding.ipynb")
+    assert 0.03 < found["finding"].low < found["finding"].high < 0.2
+    assert found["topics"]["stability"]["Climate"] >= 8
+
+
 def test_the_lima_notebook_beats_independent_pixels():
     found = execute("lima.ipynb")
     ink, test = found["train"].mean(0).clip(1e-4, 1), found["test"]

@@ -1,6 +1,8 @@
 """Topic models' scores, seconds and memory, beside other programs'."""
 
 import functools
+import itertools
+import pathlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,12 +12,12 @@ from scipy import sparse
 
 import rll_jax
 from rll_jax.errors import InputError
+from rll_jax.evaluation import coherence
 
 from .. import cli
 from ..tables import cells
 from . import timing, topic_splits, topics_peers
 
-TOPICS = 50
 OURS: dict[str, dict[str, Any]] = {
     "lda": {"model": "lda"},
     "lda_batch": {"model": "lda", "stochastic": False},
@@ -46,6 +48,7 @@ def run(
     *,
     corpus: str = "20newsgroups",
     words: int | None = None,
+    num_topics: int = 50,
     rows: Sequence[str] = ("lda", "etm", "tomotopy"),
     seeds: int = 3,
     peer_seeds: int = 1,
@@ -53,7 +56,7 @@ def run(
     workdir: str = "runs/topics_benchmark",
     data_dir: str | None = None,
 ) -> None:
-    """Fits 50 topics with each program, and prints their scores. The same command resumes.
+    """Fits topics with each program, and prints their scores. The same command resumes.
 
     Every fit runs in a new process with no compilation cache, and its seconds count all but the
     imports: set-up, compiling and training.
@@ -61,6 +64,7 @@ def run(
     Args:
         corpus: 20newsgroups or un_debates.
         words: The vocabulary's size; by default 2,000 and 12,000.
+        num_topics: How many.
         rows: The programs to run.
         seeds: How many seeds each of this library's figures is a mean of.
         peer_seeds: The same for the other programs.
@@ -76,32 +80,42 @@ def run(
     data["words"] = words or topic_splits.CORPORA[corpus]
     load = functools.cache(lambda: topic_splits.load(**data, data_dir=data_dir))
 
-    def measure(row: str, seed: int) -> dict[str, float]:
+    def measure(_: Any, row: str, seed: int, **settings: Any) -> dict[str, Any]:
         split = load()
-        topics, costs = timing.in_new_process(_fit, row, split.train, split.train_periods, seed)
-        return topic_splits.score(topics, split) | costs
+        topics, costs = timing.in_new_process(
+            _fit, row, split.train, split.train_periods, num_topics, seed
+        )
+        leading = coherence.top_words(topics.reshape(-1, *topics.shape[-2:]).mean(0), 10)
+        return topic_splits.score(topics, split) | costs | {"leading": leading.tolist()}
 
     table = []
     for row in rows:
-        runs = [
-            cells.cell(workdir, functools.partial(measure, row, seed), row=row, seed=seed, **data)
-            for seed in range(seeds if row in OURS else peer_seeds)
-        ]
+        count = seeds if row in OURS else peer_seeds
+        runs = cells.seeded(
+            pathlib.Path(workdir), measure, data_dir, count, row=row, topics=num_topics, **data
+        )
         figures = [cells.spread((run[name] for run in runs), n) for name, n in _DIGITS.items()]
-        table.append([f"`{row}`", len(runs), *figures])
+        table.append([f"`{row}`", count, *figures, _stability(runs, data["words"])])
     titles = [name.replace("_", " ").capitalize() for name in _DIGITS]
-    print(cells.markdown(["Program", "Seeds", *titles], table))
+    print(cells.markdown(["Program", "Seeds", *titles, "Stability"], table))
     print(f"\nHardware: {cells.hardware()}.")
 
 
+def _stability(runs: list[dict[str, Any]], words: int) -> str:
+    """The top words that matched topics share, over the pairs of seeds."""
+    marks = [np.stack([np.bincount(x, minlength=words) for x in run["leading"]]) for run in runs]
+    shared = [coherence.shared_words(*pair).mean() for pair in itertools.combinations(marks, 2)]
+    return cells.spread(shared, 1) if shared else ""
+
+
 def _fit(
-    row: str, counts: sparse.csr_matrix, periods: np.ndarray, seed: int
+    row: str, counts: sparse.csr_matrix, periods: np.ndarray, num_topics: int, seed: int
 ) -> tuple[np.ndarray, dict[str, float]]:
     if row in PEERS:
         peer, start = PEERS[row](), time.perf_counter()
-        topics = peer(counts, TOPICS, seed)
+        topics = peer(counts, num_topics, seed)
     else:
-        model = rll_jax.TopicModel(**OURS[row], num_topics=TOPICS, random_state=seed)
+        model = rll_jax.TopicModel(**OURS[row], num_topics=num_topics, random_state=seed)
         start = time.perf_counter()
         topics = model.fit(counts, times=_FIRST_YEAR + periods).topic_word_
     return topics, {"seconds": time.perf_counter() - start, "gigabytes": timing.peak_gigabytes()}
