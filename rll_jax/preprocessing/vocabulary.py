@@ -37,10 +37,16 @@ class Vocabulary:
         words: The word of each column, exactly as given.
         reader: How texts are cut up.
         is_chosen: Whether `fit` chose the words, so that later documents may add to them.
+        too_common: The words that `fit` left out for that, and which those do not add.
     """
 
     def __init__(
-        self, words: Iterable[str], reader: WordReader | None = None, *, is_chosen: bool = False
+        self,
+        words: Iterable[str],
+        reader: WordReader | None = None,
+        *,
+        is_chosen: bool = False,
+        too_common: Iterable[str] = (),
     ) -> None:
         if isinstance(words, str | set | frozenset):
             raise InputError(f"The vocabulary must be a list, not a {type(words).__name__}.")
@@ -50,6 +56,7 @@ class Vocabulary:
         if not self.words:
             raise InputError("The vocabulary is empty.")
         self.reader, self.is_chosen = reader or WordReader(), is_chosen
+        self.too_common = sorted(too_common)
         self._columns: dict[str, int] = {}
         self._folded_columns: dict[str, int] = {}
         for column, word in enumerate(self.words):
@@ -135,7 +142,8 @@ class Vocabulary:
         frequency = sum((block.getnnz(axis=0) for block in blocks), np.zeros(len(words), int))
         size = sum(block.shape[0] for block in blocks)
         kept = pruning.prune(words, frequency, size, max_words, min_documents, max_share)
-        vocabulary = cls([words[column] for column in kept], reader, is_chosen=True)
+        common = (words[x] for x in np.flatnonzero(frequency > frequency[kept].max()))
+        vocabulary = cls([words[x] for x in kept], reader, is_chosen=True, too_common=common)
         if phrases:  # One that was pruned gives its words back.
             left = [x for x in found if vocabulary.find(x) is not None]
             notes.add(
@@ -171,6 +179,7 @@ class Vocabulary:
     def to_json(self) -> dict[str, Any]:
         """Returns plain data for `from_json`. A user's tokenizer is recorded but not stored."""
         saved = {"words": list(self.words), "is_chosen": self.is_chosen, **vars(self.reader)}
+        saved["too_common"] = self.too_common
         return saved | ({"tokenizer": "own"} if callable(self.reader.tokenizer) else {})
 
     @classmethod
@@ -188,7 +197,8 @@ class Vocabulary:
         names = (field.name for field in dataclasses.fields(WordReader))
         fields = {name: saved[name] for name in names if name in saved}
         reader = WordReader(**fields | {"tokenizer": tokenizer or saved["tokenizer"]})
-        return cls(saved["words"], reader, is_chosen=saved.get("is_chosen", False))
+        history = {name: saved[name] for name in ("is_chosen", "too_common") if name in saved}
+        return cls(saved["words"], reader, **history)
 
     def _find(self, word: str) -> int | None:
         if self.is_chosen and word in tokens.ACRONYMS:

@@ -134,7 +134,7 @@ def test_every_part_shows_and_hostile_text_stays_text(
     tab = visit(build(results).save(tmp_path))
     targets = tab.eval_on_selector_all("nav a", "links => links.map(link => link.hash.slice(1))")
     assert targets == tab.eval_on_selector_all("section", "parts => parts.map(part => part.id)")
-    assert len(targets) == 8
+    assert len(targets) == 9
     assert tab.locator("#scores b").all_inner_texts() == ["1,234", "2"]
     assert tab.inner_text("#comparison .best th") == "3"
     tab.click("#map .wide a[href='#topic-0'] .index")

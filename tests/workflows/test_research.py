@@ -72,7 +72,7 @@ def test_own_ids_and_columns_reach_every_table_and_the_effects_are_those_of_pyth
 
 
 def test_a_rerun_edits_topics_and_a_later_run_adds_documents(speeches, tmp_path, capsys):
-    where, frame = speeches
+    where, _ = speeches
     topics.run(**where, **LDA)
     assert "id is the line number in speeches.csv, and not its column 'id'" in "".join(
         capsys.readouterr()

@@ -97,7 +97,7 @@ def _grown(old: Fitted, documents: Documents, options: Mapping[str, Any]) -> Voc
         return known
     own = {name: options[name] for name in reading.VOCABULARY_OPTIONS}
     own |= {"language": ",".join(known.reader.languages) or "auto", "phrases": False}
-    own["min_documents"] = own["min_documents"] or _LEAST_DOCUMENTS
+    own |= {"min_documents": own["min_documents"] or _LEAST_DOCUMENTS, "max_share": 1}
     new: list[str] = []
     # The new documents may well have no word that is common enough.
     with notes.collect(pass_on=False), notes.showing(), contextlib.suppress(InputError):
@@ -107,11 +107,14 @@ def _grown(old: Fitted, documents: Documents, options: Mapping[str, Any]) -> Voc
         shares = word_totals(counts) / counts.sum()
         least = _NOVELTY * rare if len(known) >= (own["max_words"] or DEFAULT_MAX_WORDS) else 0
         ranked = (found.words[x] for x in np.argsort(-shares, kind="stable") if shares[x] > least)
-        new = [word for word in ranked if known.find(word) is None][: max(len(known) // 10, 100)]
+        new = [x for x in ranked if known.find(x) is None and x not in known.too_common]
+        del new[max(len(known) // 10, 100) :]
     if not new:
         return known
     notes.add(f"The vocabulary gained {quoted(new, 5)}.")
-    return Vocabulary([*known.words, *new], known.reader, is_chosen=True)
+    return Vocabulary(
+        [*known.words, *new], known.reader, is_chosen=True, too_common=known.too_common
+    )
 
 
 def _lda(

@@ -102,6 +102,12 @@ def test_more_documents_teach_new_words_and_keep_the_topics(saved, tmp_path):
     assert [themes[k] for k in shares.argmax(1)] == np.repeat([*THEMES], 60).tolist()
 
 
+def test_a_word_that_was_too_common_does_not_come_back_with_more_documents():
+    model = TopicModel("lda", num_topics=4, epochs=10).fit([f"{x} chairman" for x in TEXTS])
+    model.partial_fit([f"{x} chairman virus" for x in TEXTS])
+    assert "virus" in model.vocabulary_ and "chairman" not in model.vocabulary_
+
+
 def test_stability_tells_real_topics_from_noise(tmp_path):
     real = TopicModel("lda", num_topics=4, epochs=10, workdir=tmp_path).fit(TEXTS)
     assert real.stability(TEXTS, refits=1).min() >= 8
