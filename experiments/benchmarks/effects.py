@@ -36,11 +36,12 @@ def run(
     table = []
     for name in models:
         found = []
-        for rng in map(np.random.default_rng, range(seeds)):
-            model = rll_jax.TopicModel(name, num_topics=8, random_state=len(found))
+        for seed in range(seeds):
+            rng = np.random.default_rng(seed)
+            model = rll_jax.TopicModel(name, num_topics=8, random_state=seed)
             model.fit(_corpus(rng, 100)[0], vocabulary=_WORDS)
             found.append([_coverage(model, rng, count, draws) for count in speakers])
-        for count, figures in zip(speakers, np.moveaxis(found, 0, -1), strict=True):
+        for count, figures in zip(speakers, np.transpose(found, (1, 2, 0)), strict=True):
             table.append([f"`{name}`", count, *(cells.spread(100 * x, 1) for x in figures)])
     header = ["Model", "Speakers", "Planted effects", "Absent effects", "All, with no `cluster`"]
     print(cells.markdown(header, table))

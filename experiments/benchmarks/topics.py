@@ -18,6 +18,7 @@ from .. import cli
 from ..tables import cells
 from . import timing, topic_splits, topics_peers
 
+TOPICS = 50
 OURS: dict[str, dict[str, Any]] = {
     "lda": {"model": "lda"},
     "lda_batch": {"model": "lda", "stochastic": False},
@@ -48,7 +49,7 @@ def run(
     *,
     corpus: str = "20newsgroups",
     words: int | None = None,
-    num_topics: int = 50,
+    num_topics: int = TOPICS,
     rows: Sequence[str] = ("lda", "etm", "tomotopy"),
     seeds: int = 3,
     peer_seeds: int = 1,

@@ -196,9 +196,9 @@ class Vocabulary:
             )
         names = (field.name for field in dataclasses.fields(WordReader))
         fields = {name: saved[name] for name in names if name in saved}
-        reader = WordReader(**fields | {"tokenizer": tokenizer or saved["tokenizer"]})
+        fields["tokenizer"] = tokenizer or saved["tokenizer"]
         history = {name: saved[name] for name in ("is_chosen", "too_common") if name in saved}
-        return cls(saved["words"], reader, **history)
+        return cls(saved["words"], WordReader(**fields), **history)
 
     def _find(self, word: str) -> int | None:
         if self.is_chosen and word in tokens.ACRONYMS:

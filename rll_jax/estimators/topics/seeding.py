@@ -72,7 +72,7 @@ def anchors(
             if len(missing) == len(found):
                 raise InputError(message)
             notes.warn(message)
-        marks[[column for word, column in found.items() if word not in missing], topic] = 1
+        marks[np.array([x for word, x in found.items() if word not in missing]), topic] = 1
     return (normalize(marks, "l1") * totals[:, None]).astype(np.float32)
 
 

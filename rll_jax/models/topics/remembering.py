@@ -45,9 +45,17 @@ class Objective:
     share_std: float | None
 
     def __call__(
-        self, params: Any, memory: Memory, batch: Any, key: jax.Array, *, step: Any, train: bool
+        self,
+        params: Any,
+        model_state: Memory,
+        batch: Any,
+        key: jax.Array,
+        *,
+        step: Any,
+        train: bool,
     ) -> tuple[jax.Array, tuple[dict[str, jax.Array], Memory]]:
         """Returns the loss for each new document, the metrics and the unchanged state."""
+        memory = model_state
         old, total = memory.params, memory.documents.sum()
         params = old | {k: jnp.where(memory.free[k], x, old[k]) for k, x in params.items()}
 
