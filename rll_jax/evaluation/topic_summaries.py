@@ -5,10 +5,9 @@ proportions, so it counts nowhere. A group is a period or any other number from 
 """
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 _AMPLE_LENGTH = 20
-_CORRELATED = 100_000
+_LEAST_LIFT = 1.1
 
 
 def shares(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -49,14 +48,19 @@ def unused_topics(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def pairs(proportions: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Both topics and the correlation of each pair whose proportions rise together, best first."""
-    rows = np.flatnonzero(lengths)
-    sample = proportions[rows[:: 1 + len(rows) // _CORRELATED]].astype(float)
-    centred = normalize(sample - sample.mean(0), axis=0) if len(sample) > 2 else sample[:0]
-    correlations = np.triu(centred.T @ centred, 1)
-    first, second = np.nonzero(correlations > 0)
-    order = np.argsort(-correlations[first, second], kind="stable")
-    return first[order], second[order], correlations[first, second][order]
+    """Both topics and the lift of each pair that shares documents more than usual, best first.
+
+    Correlations would not do: proportions sum to 1, so all of them may be negative.
+    """
+    used = proportions[lengths > 0]
+    together = (used.T @ used).astype(float)
+    np.fill_diagonal(together, 0)
+    usual = np.outer(together.sum(1), together.sum(1))
+    np.fill_diagonal(usual, 0)
+    lifts = np.triu(together * usual.sum() / (usual * together.sum()).clip(1e-30))
+    first, second = np.nonzero(lifts > _LEAST_LIFT)
+    order = np.argsort(-lifts[first, second], kind="stable")
+    return first[order], second[order], lifts[first, second][order]
 
 
 def typical_documents(proportions: np.ndarray, lengths: np.ndarray, count: int = 5) -> np.ndarray:

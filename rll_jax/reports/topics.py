@@ -50,9 +50,9 @@ def build(results: Results) -> page.Page:
         tables["text_topics.csv"] = whole.table(results.names, kept)
     if results.effects is not None:
         tables["effects.csv"] = {str(k): x.to_numpy() for k, x in results.effects.items()}
-    first, second, correlations = topic_summaries.pairs(results.proportions, results.lengths)
+    first, second, lifts = topic_summaries.pairs(results.proportions, results.lengths)
     if len(first):
-        tables["topic_pairs.csv"] = {"topic": first, "other": second, "correlation": correlations}
+        tables["topic_pairs.csv"] = {"topic": first, "other": second, "lift": lifts}
     groups = over_time = None
     if results.groups is not None:
         groups, more_tables = topic_groups.build(results, results.groups)
@@ -85,7 +85,7 @@ def build(results: Results) -> page.Page:
         maps=maps,
         groups=groups,
         effects=None if results.effects is None else topic_effects.build(results.effects),
-        pairs=list(zip(first[:_PAIRS], second, correlations, strict=False)),
+        pairs=list(zip(first[:_PAIRS], second, lifts, strict=False)),
         word_index=_word_index(results, topic_word, shares),
         over_time=over_time,
         comparison=comparison,

@@ -48,3 +48,12 @@ def test_risers_and_fallers_move_the_way_they_are_named():
     rose, fell = topic_summaries.risers_and_fallers(topic_word, 3)
     assert (rose.tolist(), fell.tolist()) == ([[1, 0, -1]], [[2, -1, -1]])
     assert np.all(np.array(topic_summaries.risers_and_fallers(topic_word, end=1)) == -1)
+
+
+def test_pairs_are_found_though_all_correlations_are_negative():
+    rng = np.random.default_rng(0)
+    mixed = np.tile([0.5, 0.5, 0, 0, 0], (60, 1))
+    proportions = np.vstack([rng.dirichlet(np.full(5, 0.05), 2000), mixed])
+    assert np.corrcoef(proportions.T)[0, 1] < 0
+    first, second, lifts = topic_summaries.pairs(proportions, np.ones(len(proportions)))
+    assert (first[0], second[0]) == (0, 1) and lifts[0] > 1.2
