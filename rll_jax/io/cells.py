@@ -1,6 +1,7 @@
 """Typed cells: from Arrow to pandas, and as the text that a label, id or document is known by."""
 
 import datetime
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -159,3 +160,14 @@ def place(cells: pd.Series | pd.DataFrame, row: int) -> str:
     """Names the file and line of a row, as far as `cells` remembers them, for a message."""
     line = f"{cells.index.name or 'row'} {cells.index[row]}"
     return f"{cells.attrs['source']}, {line}" if "source" in cells.attrs else line.capitalize()
+
+
+def check_same_order(**given: Any) -> None:
+    """Raises InputError if two pandas objects have the same index labels in different orders."""
+    indexes = {k: x.index for k, x in given.items() if isinstance(x, pd.Series | pd.DataFrame)}
+    for (name, index), (other, theirs) in itertools.combinations(indexes.items(), 2):
+        if not index.equals(theirs) and len(index) == len(theirs) and index.isin(theirs).all():
+            raise InputError(
+                f"`{name}` and `{other}` have the same index in different orders. Rows are matched "
+                "by position, so sort them alike, or reset both indexes."
+            )

@@ -8,6 +8,11 @@ from rll_jax.errors import needing
 
 SUFFIXES = (".pdf", ".docx")
 
+# With tables, forms and tracked insertions, but not the second copy of a text box or a moved text.
+_WORD_TEXT = (
+    "(.//w:p | .//w:t | .//w:r/w:tab | .//w:br | .//w:noBreakHyphen)"
+    "[not(ancestor::w:moveFrom or ancestor::*[local-name() = 'Fallback'])]"
+)
 _BROKEN_WORD = re.compile(r"(?<=[a-zß-ÿ])[-\N{SOFT HYPHEN}‐]\n(?=[a-zß-ÿ])")
 
 
@@ -26,7 +31,8 @@ def read(data: bytes, suffix: str, name: object) -> str | None:
         if suffix == ".pdf":
             pages = pypdf.PdfReader(io.BytesIO(data)).pages
             return _BROKEN_WORD.sub("", "\n".join(page.extract_text() for page in pages))
-        body = docx.Document(io.BytesIO(data)).element.body  # With the paragraphs in tables.
-        return "\n\n".join(paragraph.text for paragraph in body.xpath(".//w:p"))
+        body = docx.Document(io.BytesIO(data)).element.body
+        parts = body.xpath(_WORD_TEXT)
+        return "".join("\n\n" if x.tag.endswith("}p") else str(x) for x in parts).strip()
     except Exception:  # On damaged content they raise any type of error.
         return None

@@ -16,6 +16,13 @@ from rll_jax.io import cells, dates, names
 
 _MOST_LEVELS = 1000
 _CURVE_POINTS = 10
+# A column's name is neither in quotes, nor called, nor an argument's keyword.
+_NAME = re.compile(
+    r"""'[^']*'|"[^"]*"|`(?P<quoted>[^`]+)`"""
+    r"|(?<![\w.])(?!(?:True|False|None)\b)(?P<bare>[^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))"
+)
+_ALIAS = re.compile(r"_column\d+_")
+_YEAR = re.compile(r"(?<!\d)(1[5-9]|20)\d\d")
 
 
 class Contrast(NamedTuple):
@@ -63,8 +70,12 @@ class Design(NamedTuple):
         def column(name: str, option: str) -> pd.Series:
             return frame[names.require(name, list(frame), source="The metadata", option=option)]
 
+        plain, spelled = _aliased(formula)
         used = pd.DataFrame(
-            {name: _covariate(column(name, "effects")) for name in variables(formula)}
+            {
+                name: _covariate(column(name, "effects"), _is_declared_category(alias, plain))
+                for alias, name in spelled.items()
+            }
         )
         codes = cluster_codes(
             column(cluster, "cluster") if isinstance(cluster, str) else cluster, len(frame)
@@ -77,12 +88,23 @@ class Design(NamedTuple):
             )
         rows = np.flatnonzero(is_usable & is_known)
         used = used.iloc[rows].apply(_without_unused_levels)
-        with blaming(f"The formula {formula!r}", "cannot be used"):
-            context = {"s": _smooth, "base": _based}
-            found = formulaic.model_matrix(formula, used, context=context, na_action="raise")
+        used.columns = [*spelled]
+
+        def unaliased(text: str) -> str:
+            return _ALIAS.sub(lambda x: spelled.get(x[0], x[0]), text)
+
+        try:
+            with blaming(f"The formula {formula!r}", "cannot be used"):
+                found = _matrix(plain, used)
             matrix = found.to_numpy(float)
-        _check_rank(matrix, list(found))
-        contrasts = [x for term in found.model_spec.terms for x in _contrasts(term, found, used)]
+            _check_rank(matrix, list(found))
+        except InputError as error:
+            raise InputError(unaliased(str(error))) from None
+        contrasts = [
+            x._replace(term=unaliased(x.term), curve=x.curve and spelled[x.curve])
+            for term in found.model_spec.terms
+            for x in _contrasts(term, found, used)
+        ]
         return cls(formula, rows, matrix, contrasts, pd.factorize(codes[rows])[0])
 
 
@@ -92,12 +114,39 @@ def variables(formula: str) -> list[str]:
     >>> variables("base(region, 'Asia') + s(year) + `GDP per head`")
     ['GDP per head', 'region', 'year']
     """
+    return sorted(_aliased(formula)[1].values())
+
+
+def _aliased(formula: str) -> tuple[str, dict[str, str]]:
+    """The formula with a plain name for each column, and the columns by those names."""
+    aliases: dict[str, str] = {}
+
+    def alias(match: re.Match[str]) -> str:
+        name = match["quoted"] or match["bare"]
+        return aliases.setdefault(name, f"_column{len(aliases)}_") if name else match[0]
+
+    plain = _NAME.sub(alias, formula)
     with blaming(f"The formula {formula!r}", "cannot be read"):
-        parsed = formulaic.Formula(formula)
-        found = sorted(x for x in parsed.required_variables if "value" in x.roles)
-    if not found or not isinstance(parsed, formulaic.SimpleFormula):
+        parsed = formulaic.Formula(plain)
+    if not aliases or not isinstance(parsed, formulaic.SimpleFormula):
         raise InputError(f"The formula {formula!r} must list columns alone, as in 'region + year'.")
-    return list(map(str, found))
+    return plain, {x: name for name, x in aliases.items()}
+
+
+def _is_declared_category(alias: str, formula: str) -> bool:
+    return bool(re.search(rf"\b(C|base)\(\s*{alias}\s*[,)]", formula))
+
+
+def _matrix(formula: str, used: pd.DataFrame) -> Any:
+    """A number in an interaction is centred, so that its partner's effect is that at its mean."""
+    terms = [[*map(str, term.factors)] for term in formulaic.Formula(formula)]
+    transformed = " ".join(x for term in terms for x in term if x not in used)
+    crossed = {x for term in terms if term[1:] for x in term if x in used and x not in transformed}
+    centred = {x: used[x] - used[x].mean() for x in crossed if used[x].dtype.kind == "f"}
+    context = {"s": _smooth, "base": _based}
+    return formulaic.model_matrix(
+        formula, used.assign(**centred), context=context, na_action="raise"
+    )
 
 
 def cluster_codes(values: Any, count: int) -> np.ndarray:
@@ -110,16 +159,26 @@ def cluster_codes(values: Any, count: int) -> np.ndarray:
     return np.where(codes < 0, count + np.arange(count), codes)
 
 
-def _covariate(column: pd.Series) -> pd.Series:
+def _covariate(column: pd.Series, is_category: bool) -> pd.Series:
     """Numbers, dates as years, or categories."""
     if column.dtype.kind in "iuf":
-        return column.astype(float).replace([np.inf, -np.inf], np.nan)
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(float).replace([np.inf, -np.inf], np.nan)
+        if not is_category:
+            return column
+        column = column.astype("category").cat.rename_categories(cells.spell)
+    elif not isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).map(lambda x: names.tidy(cells.spell(x)) or None, "ignore")
-        if column.dropna().map(lambda x: bool(re.search(r"\d{4}", x))).all():
+        filled = column.dropna()
+        if not is_category and filled.map(_YEAR.search).all():
             with contextlib.suppress(InputError):
                 days = pd.DatetimeIndex(dates.parse_dates(column).days)
+                notes.add(f"The effects count the dates of {column.name!r} in years.")
                 return pd.Series(days.year + (days.day_of_year - 1) / (365 + days.is_leap_year))
+        if not is_category and pd.to_numeric(filled, "coerce").notna().mean() > 0.5:
+            notes.warn(
+                f"The effects take {column.name!r} for categories, since it holds text. For a "
+                "slope, make it numbers and empty its other cells."
+            )
     if (levels := column.nunique()) > _MOST_LEVELS:
         raise InputError(
             f"{column.name!r} has {levels:,} values, too many for `effects` to compare."
@@ -137,14 +196,15 @@ def _smooth(x: pd.Series, df: int = 5) -> np.ndarray:
     values = np.unique(x.astype(float))
     degree = min(3, df := min(df, len(values) - 1))
     knots = np.quantile(values, np.linspace(0, 1, df - degree + 2))[:, None]
-    return SplineTransformer(degree=degree, knots=knots, include_bias=False).fit_transform(
-        x.to_numpy()[:, None]
-    )
+    spline = SplineTransformer(degree=degree, knots=knots, include_bias=False)
+    basis = spline.fit_transform(x.to_numpy()[:, None])
+    return basis - basis.mean(0)
 
 
 def _based(x: pd.Series, level: Any) -> pd.Series:
     x = x.astype("category")
     levels = list(x.cat.categories)
+    level = level if level in levels else cells.spell(level)
     if level not in levels:
         raise InputError(f"{x.name!r} has no value {level!r}, but {quoted(levels)}.")
     return x.cat.reorder_categories(sorted(levels, key=lambda other: other != level))
@@ -172,15 +232,26 @@ def _contrasts(term: Any, found: Any, used: pd.DataFrame) -> list[Contrast]:
     if not read:  # The intercept.
         return []
     name, expression = str(read[0]), str(term.factors[0])
+    where = _conditions(term, found, used)
     if len(term.factors) == 1 and expression.startswith("s("):
         values, firsts = np.unique(used[name], return_index=True)
         points = np.unique(np.linspace(0, len(values) - 1, _CURVE_POINTS).round().astype(int))
         basis = found.to_numpy(float)[firsts[points]][:, places] @ each[places]
         return [
-            Contrast(f"{name}: {at:g} vs {values[0]:g}", row - basis[0], name, at)
+            Contrast(f"{name}{where}: {at:.8g} vs {values[0]:.8g}", row - basis[0], name, at)
             for at, row in zip(values[points[1:]], basis[1:], strict=True)
         ]
     shown = [label.partition("[T.")[2][:-1] for label in labels]
     if len(term.factors) == 1 and len(rest := set(map(str, used[name].unique())) - {*shown}) == 1:
         labels = [f"{name}: {level} vs {min(rest)}" for level in shown]
+    labels = [label + where for label in labels]
     return [Contrast(label, each[place]) for label, place in zip(labels, places, strict=True)]
+
+
+def _conditions(term: Any, found: Any, used: pd.DataFrame) -> str:
+    """Where a term that is a part of an interaction holds."""
+    own, read = {*term.factors}, found.model_spec.term_variables
+    wider = (other for other in found.model_spec.terms if own < {*other.factors})
+    partners = sorted({str(x) for other in wider for x in read[other] - read[term] if x in used})
+    places = [f"{'mean' if used[x].dtype.kind == 'f' else 'base'} {x}" for x in partners]
+    return f" (at the {' and '.join(places)})" * bool(places)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import regex
-import stopwordsiso
 
 from rll_jax.errors import InputError, needing
 from rll_jax.preprocessing import tokens
+from rll_jax.preprocessing.stop_lists import stop_words
 
 SEGMENTED = {"zh": "chinese", "ja": "japanese"}
 
@@ -20,16 +20,12 @@ _SURE = 0.5
 _MOST_FOREIGN_SHARE = 0.05
 _LEAST_SECOND_SHARE = 0.1
 _VARIANTS = {"nb": "no", "nn": "no", "wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar"}
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]{8}")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}]+")
+# A run of this many such characters is rarely one word.
+_CLAUSE = 5
+_LEAST_UNSPACED_SHARE = 0.02
 _TO_SEGMENT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{1,2000}")
 _JAPANESE_PARTICLES = ("助詞", "助動詞")
-
-# scikit-learn's list holds some words that name a subject, and lacks some that name none.
-_CONTENT_WORDS = "amount bill call cry detail fire front interest mill system thick thin"
-_FILLER_WORDS = (
-    "a.m. al cant did didnt does doesnt doing dont e.g. got having i.e. im isnt ive just let like "
-    "mr mrs ok p.m. p.s. really said say says shall thats ve writes wrote yes"
-)
 
 
 def is_english(texts: Sequence[str]) -> bool:
@@ -67,20 +63,14 @@ def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tu
     return tuple(dict.fromkeys([first, *filter(is_credible, others)]))
 
 
-@functools.cache
-def stop_words(code: str) -> frozenset[str]:
-    """A language's folded stop words; none if there is no list for it."""
-    if code != "en":
-        return frozenset(map(tokens.fold, stopwordsiso.stopwords(code)))
-    # Importing scikit-learn takes a second, which applying a saved vocabulary need not spend.
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    return ENGLISH_STOP_WORDS.difference(_CONTENT_WORDS.split()).union(_FILLER_WORDS.split())
-
-
 def is_unsegmented(texts: Sequence[str]) -> bool:
-    """Whether many texts have whole clauses with no space, as Chinese, Japanese and Thai do."""
-    return sum(bool(_UNSPACED.search(text)) for text in texts) > _LEAST_SECOND_SHARE * len(texts)
+    """Whether some texts have clauses with no space, as Chinese, Japanese and Thai do."""
+
+    def has_clauses(text: str) -> bool:
+        runs = [*map(len, _UNSPACED.findall(text))]
+        return 2 * sum(run for run in runs if run >= _CLAUSE) > sum(runs)
+
+    return sum(map(has_clauses, texts)) > _LEAST_UNSPACED_SHARE * len(texts)
 
 
 @functools.cache

@@ -11,9 +11,8 @@ from scipy import sparse
 
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
-from rll_jax.preprocessing import language as languages
 from rll_jax.preprocessing import phrases as phrase_lists
-from rll_jax.preprocessing import pruning, tokens
+from rll_jax.preprocessing import pruning, stop_lists, tokens
 from rll_jax.preprocessing.phrases import Phrases
 from rll_jax.preprocessing.word_reader import Document, Tokenizer, WordReader
 
@@ -79,6 +78,7 @@ class Vocabulary:
         max_share: float | None = None,
         stop_words: str | Iterable[str] | None = "auto",
         extra_stop_words: Iterable[str] = (),
+        keep_words: Iterable[str] = (),
         tokenizer: str | Tokenizer | None = None,
         language: str = "auto",
         lemmas: bool = False,
@@ -96,6 +96,7 @@ class Vocabulary:
             stop_words: "auto" for the language's, "english", the words to drop in any letter
                 case, or None.
             extra_stop_words: More to drop.
+            keep_words: Those of the language's stop words not to drop.
             tokenizer: "words" (the default), "whitespace" or a function.
             language: "auto", or ISO 639-1 codes with commas between.
             lemmas: Whether to count dictionary forms.
@@ -115,6 +116,9 @@ class Vocabulary:
             needs_language=isinstance(stop_words, str) and stop_words == "auto",
         )
         usual, own = _stop_lists(reader, stop_words, extra_stop_words)
+        usual -= {tokens.fold(x) for word in keep_words for x in (word, reader.lemma(word))}
+        if not phrases and (runs := sorted(word for word in own if " " in word)):
+            notes.warn(f"Stop words such as {runs[0]!r} have no effect without `phrases`.")
         found: list[str] = []
         if phrases:
             documents = list(documents)
@@ -156,7 +160,7 @@ class Vocabulary:
 
     def find(self, word: str) -> int | None:
         """Returns the column of a word as it is spelled, or else in any letter case or form."""
-        forms = word, tokens.lower(word), self.reader.lemma(tokens.lower(word))
+        forms = word, tokens.lower(word), self.reader.lemma(tokens.lower(word)), word.upper()
         return next((x for x in map(self._find, forms) if x is not None), None)
 
     def count(self, documents: Iterable[Document]) -> sparse.csr_matrix:
@@ -232,8 +236,8 @@ def _stop_lists(
         )
     else:
         for code in reader.languages if stop_words == "auto" else ["en"]:
-            usual |= languages.stop_words(code)
-            if not languages.stop_words(code):
+            usual |= stop_lists.stop_words(code)
+            if not stop_lists.stop_words(code):
                 notes.warn(f"There is no stop list for {code!r}. Give your own `stop_words`.")
     own = {tokens.fold(word.strip()) for word in extra}
     usual, own = (x | {tokens.fold(reader.lemma(word)) for word in x} for x in (usual, own))

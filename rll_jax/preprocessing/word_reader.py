@@ -72,21 +72,23 @@ class WordReader:
             sample = [*map(_rereadable, itertools.islice(rest := iter(documents), _SAMPLED))]
             documents = itertools.chain(sample, rest)
         reader = cls("words" if tokenizer is None else tokenizer)
-        texts = [x[:_SAMPLED_CHARACTERS] for x in sample if isinstance(x, str)]
+        texts = [markup.remove(x)[:_SAMPLED_CHARACTERS] for x in sample if isinstance(x, str)]
         is_unsegmented = reader.tokenizer == "words" and languages.is_unsegmented(texts)
         if lemmas and (reader.tokenizer != "words" or not texts):
             raise InputError("`lemmas` needs texts, and the default `tokenizer`.")
         codes: Sequence[str] = () if language == "auto" else language.split(",")
         if not codes and (needs_language or lemmas or is_unsegmented):
             lists = (" ".join(map(str, x[:100])) for x in sample if isinstance(x, list | tuple))
-            codes = languages.detect([*map(markup.remove, texts), *lists])
+            codes = languages.detect([*texts, *lists])
             named = " and ".join(map(repr, codes))
             notes.add(f"The texts' language is {named}; `language` names another.")
-        segmented = next((x for x in codes if x in languages.SEGMENTED and is_unsegmented), None)
+        splits = is_unsegmented or (language != "auto" and reader.tokenizer == "words")
+        segmented = next((x for x in codes if x in languages.SEGMENTED and splits), None)
         if is_unsegmented and not segmented:
             notes.doubt(
-                "Much of the text has no spaces between its words, so whole clauses were counted. "
-                'Split it beforehand and pass `tokenizer="whitespace"`, or give your own tokenizer.'
+                "Some texts have no spaces between their words, so whole clauses were counted. "
+                "Add zh or ja to `language`, or split them beforehand and pass "
+                '`tokenizer="whitespace"`.'
             )
         return cls(reader.tokenizer, reader.version, codes, segmented, lemmas), documents
 

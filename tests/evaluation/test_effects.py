@@ -54,6 +54,29 @@ def test_a_smooth_follows_a_hump_and_dates_count_in_years():
     assert slope["estimate"][1] == pytest.approx(0.01)
 
 
+def test_an_interaction_gives_a_groups_effect_at_the_mean_year():
+    frame = pd.DataFrame({"party.id": [*"ab"] * 21, "scale": np.arange(2000, 2021).repeat(2)})
+    is_b = frame["party.id"] == "b"
+    shares = (is_b * (0.1 + 0.01 * (frame["scale"] - 2010))).to_numpy()[:, None]
+    found = estimate(shares, frame, "party.id * scale").set_index("term")["estimate"]
+    assert found.round(6).to_dict() == {
+        "party.id: b vs a (at the mean scale)": 0.1,
+        "scale (at the base party.id)": 0,
+        "party.id[T.b]:scale": 0.01,
+    }
+    for formula in ("party.id * s(scale)", "party.id + poly(scale, degree=2)"):
+        assert estimate(shares, frame, formula)["estimate"][0] == pytest.approx(0.1)
+
+
+def test_categories_keep_their_values_and_text_among_numbers_is_pointed_out():
+    frame = pd.DataFrame({"wave": ["2019-Q1", "2019-Q2"] * 6, "code": [2, 10, 10] * 4})
+    frame["age"], shares = ["30", "31", "31", "refused"] * 3, np.arange(12.0)[:, None]
+    found = estimate(shares, frame, "C(wave) + base(code, 10)")
+    assert found["term"].tolist() == ["wave: 2019-Q2 vs 2019-Q1", "code: 2 vs 10"]
+    with pytest.warns(UserWarning, match="'age' for categories"):
+        estimate(shares, frame, "age")
+
+
 def test_what_rests_on_one_cluster_gets_no_interval_and_gaps_are_counted():
     frame = pd.DataFrame({"land": [*"aaaabbbbcc", None], "who": [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6]})
     with pytest.warns(UserWarning) as caught:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import stopwordsiso
 
-from rll_jax import InputError, notes
+from rll_jax import InputError, TopicModel, notes
 from rll_jax.preprocessing import language
 from rll_jax.preprocessing.vocabulary import Vocabulary
 
@@ -18,6 +18,13 @@ CHINESE = ["中国经济今年继续保持稳定增长的态势", "国家足球�
         ("fr", ["Nous sommes dans la forêt avec les enfants et leurs amis."], "forêt", "nous"),
         ("ru", ["Мы не знаем, когда он будет в городе, но это важно для страны."], "страны", "это"),
         ("zh", CHINESE, "经济", "的"),
+        ("zh", ["物价太高了，生活困难", "房价上涨太快", "希望改善教育"], "教育", "了"),
+        (
+            "de",
+            [f"<script>{'var x;' * 600}</script><p>Wir sind aber für das Recht.</p>"],
+            "recht",
+            "wir",
+        ),
         ("ja", ["東京の天気はとても良いですが、明日は雨が降るでしょう。"], "天気", "です"),
     ],
 )
@@ -54,3 +61,12 @@ def test_phrases_and_lemmas_count_as_one_word():
     assert any("climate change" in word for word in found.words)
     assert "children" not in found.words and "child" in " ".join(found.words)
     assert not any(" " in word and word[0] == "w" for word in found.words)
+
+
+def test_seeds_and_kept_words_are_no_stop_words():
+    model = TopicModel("lda", num_topics=2, epochs=1, keep_words=["Never"], seeds={"We": ["our"]})
+    assert model.fit(["Our cats never nap.", "The dogs bark."]).vocabulary_[3:] == [
+        "nap",
+        "never",
+        "our",
+    ]

@@ -110,7 +110,9 @@ def test_a_folder_of_pdf_word_and_html_files_is_read_and_scans_are_named(tmp_pat
     for name, text in {"a.pdf": "Rivers flood", "scan.pdf": ""}.items():
         (figure := Figure()).text(0.1, 0.5, text)
         figure.savefig(tmp_path / name)
-    (document := docx.Document()).add_paragraph("Harvests fail")
+    paragraph = (document := docx.Document()).add_paragraph("Harvests\t")
+    paragraph._p.append(tracked := docx.oxml.OxmlElement("w:ins"))
+    tracked.append(paragraph.add_run("fail")._r)
     document.add_table(1, 1).cell(0, 0).text = "in tables"
     document.save(file := io.BytesIO())
     (tmp_path / "b.docx").write_bytes(file.getvalue())

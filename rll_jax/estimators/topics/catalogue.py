@@ -20,6 +20,11 @@ MODELS: dict[str, type[TopicSettings]] = {
     "dynamic_etm": DynamicETMSettings,
 }
 
+_WORDS = options.Rule(
+    "a list of words",
+    lambda x: np.iterable(x) and not isinstance(x, str) and all(isinstance(y, str) for y in x),
+    lambda x: tuple(sorted(x)),
+)
 RULES = {
     "model": options.one_of(MODELS),
     "max_share": options.number("above 0 and at most 1", lambda x: 0 < x <= 1),
@@ -32,11 +37,7 @@ RULES = {
         lambda x: isinstance(x, str) and bool(re.fullmatch(r"auto|\w\w(,\w\w)*", x.lower())),
         str.lower,
     ),
-    "extra_stop_words": options.Rule(
-        "a list of words",
-        lambda x: np.iterable(x) and not isinstance(x, str) and all(isinstance(y, str) for y in x),
-        lambda x: tuple(sorted(x)),
-    ),
+    **dict.fromkeys(("extra_stop_words", "keep_words"), _WORDS),
     "encoder_weight": options.POSITIVE,
     **dict.fromkeys(("num_topics", "max_words", "min_documents"), options.COUNT),
     **dict.fromkeys(("hidden_sizes", "lstm_sizes"), options.WIDTHS),

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from rll_jax.errors import InputError, quoted
 
@@ -55,24 +54,30 @@ class Edits:
 
     def renamed(self, names: Mapping[Topic, str]) -> Self:
         """With other names for some topics."""
+        if not isinstance(names, Mapping):
+            raise InputError("Give the names by their topics, as in {3: 'Climate'}.")
         new = {self.number(topic): str(name).strip() for topic, name in names.items()}
         return type(self)(self.members, [new.get(k, x) for k, x in enumerate(self.given)])
 
     def regrouped(
-        self, merges: Iterable[Iterable[Topic]] = (), drops: Iterable[Topic] = ()
+        self, merges: Iterable[Iterable[Topic]] = (), drops: Topic | Iterable[Topic] = ()
     ) -> Self:
         """Each merged topic takes the lowest of its places, and the others close up."""
-        groups = [sorted({*map(self.number, group)}) for group in merges]
-        used = [*{*map(self.number, drops)}, *(k for group in groups for k in group)]
+        groups = [sorted(self._numbers(group)) for group in merges]
+        used = [*self._numbers(drops), *(k for group in groups for k in group)]
         if len(set(used)) < len(used):
             raise InputError(f"Topic {max(used, key=used.count)} is merged or dropped twice.")
         if any(len(group) < 2 for group in groups):
-            raise InputError("A merge needs two topics or more.")
+            raise InputError("A merge needs two topics or more, as in [3, 7] or 3+7.")
         groups = sorted(groups + [[k] for k in range(len(self.members)) if k not in used])
         return type(self)(
             [[x for k in group for x in self.members[k]] for group in groups],
             [next(filter(None, (self.given[k] for k in group)), "") for group in groups],
         )
+
+    def _numbers(self, topics: Topic | Iterable[Topic]) -> set[int]:
+        listed: Any = [topics] if np.isscalar(topics) else topics
+        return set(map(self.number, listed))
 
     def following(self, names: str | None, merges: Iterable[str], drops: Iterable[str]) -> Self:
         """Makes the edits of a command line, which all go by the present numbers.
@@ -92,11 +97,10 @@ class Edits:
         )
 
     def proportions(self, fitted: np.ndarray) -> np.ndarray:
-        """From [D, fitted topics] to [D, topics], which again sum to 1."""
+        """From [D, fitted topics] to [D, topics]. Nothing takes a dropped one's place."""
         if len(self.members) == fitted.shape[1]:
             return fitted
-        summed = np.stack([fitted[:, own].sum(1) for own in self.members], 1)
-        return normalize(summed, "l1") if len(summed) else summed
+        return np.stack([fitted[:, own].sum(1) for own in self.members], 1)
 
     def mixed(self, values: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """Averages [..., fitted topics, n] values, by the topics' [..., fitted topics] sizes."""

@@ -29,6 +29,7 @@ from rll_jax.estimators.topics.inspecting import FittedTopics
 from rll_jax.estimators.topics.updating import Fitted
 from rll_jax.estimators.topics.word_statistics import word_totals
 from rll_jax.evaluation import coherence, effects, perplexity
+from rll_jax.io import cells
 from rll_jax.preprocessing.calendar import Calendar
 from rll_jax.preprocessing.design import Design
 from rll_jax.preprocessing.documents import Documents
@@ -62,6 +63,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         phrases: Whether to find phrases, such as "climate change", and count each as one word.
         lemmas: Whether to count words by their dictionary forms.
         extra_stop_words: Words to drop besides the `stop_words`.
+        keep_words: Words to keep, though they are on the language's stop list. Seeds are kept too.
         paragraphs: Whether to cut texts into paragraphs and model those. A text's proportions are
             then its paragraphs', weighted by their lengths.
         period: The dynamic ETM's bins: "year" (the default), "quarter", "month", or several years,
@@ -144,6 +146,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         phrases: bool = False,
         lemmas: bool = False,
         extra_stop_words: Sequence[str] = (),
+        keep_words: Sequence[str] = (),
         paragraphs: bool = False,
         period: str | None = None,
         stop_words: str | Collection[str] | None = "auto",
@@ -197,6 +200,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         self.phrases = phrases
         self.lemmas = lemmas
         self.extra_stop_words = extra_stop_words
+        self.keep_words = keep_words
         self.encoder = encoder
         self.encoder_weight = encoder_weight
         self.max_words = max_words
@@ -291,6 +295,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         """
         if not hasattr(self, "topic_word_"):
             return self.fit(X, times=times, document_embeddings=document_embeddings)
+        earlier = self.notes_
         with self._fitting() as checked:
             documents = self._read(
                 list(X) if isinstance(X, Iterator) else X, times, document_embeddings
@@ -298,6 +303,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
             found, result = updating.update(self._fitted, self._embedded(documents), checked)
             self._set_fitted(found, self._edits)
             self.history_, self.epoch_ = result.history, result.epoch
+        self.notes_ = tuple(dict.fromkeys([*earlier, *self.notes_]))
         return self
 
     def transform(
@@ -382,6 +388,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
             interval's "low" and "high", "std_error", "p_value", and "q_value", which corrects that
             for testing all the topics. A curve's rows also have its "curve" and a value, "at".
         """
+        cells.check_same_order(X=X, metadata=metadata, cluster=cluster)
         documents = self._ready(self._read(X, times, document_embeddings))
         shares = documents.by_text(self._proportions(documents))
         design = Design.of(metadata, formula, documents.is_text_placed, cluster)
@@ -524,7 +531,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         params = super()._plain_params()
         if not isinstance(self.stop_words, str | None):
             params["stop_words"] = sorted(self.stop_words)
-        params["extra_stop_words"] = sorted(self.extra_stop_words)
+        params |= {name: sorted(getattr(self, name)) for name in ("extra_stop_words", "keep_words")}
         params["seeds"] = self.seeds and RULES["seeds"].check("seeds", self.seeds)
         return params
 

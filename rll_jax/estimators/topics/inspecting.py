@@ -45,12 +45,10 @@ class FittedTopics:
         check_is_fitted(self)
         return self._edit(self._edits.regrouped(groups))
 
-    def drop_topics(self, topics: Iterable[Topic]) -> Self:
-        """Leaves topics out. The others are renumbered, and their proportions again sum to 1."""
+    def drop_topics(self, topics: Topic | Iterable[Topic]) -> Self:
+        """Leaves topics out. The others are renumbered, and keep their shares."""
         check_is_fitted(self)
-        return self._edit(
-            self._edits.regrouped(drops=[topics] if isinstance(topics, Topic) else topics)
-        )
+        return self._edit(self._edits.regrouped(drops=topics))
 
     def top_words(self, count: int = 10, *, relevance: float = 1.0) -> list[list[str]]:
         """Returns each topic's leading words, best first, averaged over any periods.

@@ -1,6 +1,7 @@
 """From what a user passes to `Documents`, alike in training and afterwards."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from rll_jax.preprocessing.documents import Documents
 
 VOCABULARY_OPTIONS = (
     *("max_words", "min_documents", "max_share", "stop_words", "extra_stop_words"),
-    *("tokenizer", "language", "lemmas", "phrases"),
+    *("tokenizer", "language", "lemmas", "phrases", "keep_words"),
 )
 
 _TEXTS_FOR_LANGUAGE = 1000
@@ -106,7 +107,10 @@ def with_vocabulary(
     """Chooses and counts the words of training documents, unless that has been done."""
     if found.vocabulary is not None:
         return found
-    found = found.with_vocabulary(words, **{name: options[name] for name in VOCABULARY_OPTIONS})
+    own = {name: options[name] for name in VOCABULARY_OPTIONS}
+    if words is None and found.texts is not None:
+        own["keep_words"] += tuple(itertools.chain(*(options["seeds"] or {}).values()))
+    found = found.with_vocabulary(words, **own)
     is_embedded = options["encoder"] is not None or found.embeddings is not None
     if words is None and isinstance(found.texts, Sequence) and not is_embedded:
         _check_emptiness(found)

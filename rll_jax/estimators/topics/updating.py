@@ -94,6 +94,7 @@ def _grown(old: Fitted, documents: Documents, options: Mapping[str, Any]) -> Voc
     """Adds the words that have become common, up to a tenth more, unless the words were given."""
     known = old.vocabulary
     if not known.is_chosen or documents.texts is None:
+        notes.add("This model's vocabulary is fixed, so new words were not counted.")
         return known
     own = {name: options[name] for name in reading.VOCABULARY_OPTIONS}
     own |= {"language": ",".join(known.reader.languages) or "auto", "phrases": False}

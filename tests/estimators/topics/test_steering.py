@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import rll_jax
@@ -72,10 +73,13 @@ def test_names_merges_and_drops_are_saved(saved, tmp_path):
     np.testing.assert_allclose(model.topic_word_.sum(-1), 1, atol=1e-4)
     left = model.drop_topics("Meals").set_output(transform="pandas").transform(TEXTS, **times)
     assert list(left) == ["Sky", "Last"]
-    np.testing.assert_allclose(left["Last"], before[:, 3] / (1 - before[:, 1]), atol=1e-3)
+    np.testing.assert_allclose(left["Last"], before[:, 3], atol=1e-6)
+    texts = pd.Series(TEXTS)
     for edit, message in [
         (lambda: model.drop_topics([0, 1]), "every topic"),
         (lambda: model.rename_topics({0: "Last"}), "Two topics"),
+        (lambda: model.merge_topics(0, np.int64(1)), "two topics or more"),
+        (lambda: model.effects(texts[::-1], texts.to_frame("x"), "x"), "different orders"),
         (lambda: model.merge_topics([0, 7]), "no topic 7"),
     ]:
         with pytest.raises(InputError, match=message):
