@@ -117,8 +117,9 @@ def _fit(
         topics = peer(counts, num_topics, seed)
     else:
         model = rll_jax.TopicModel(**OURS[row], num_topics=num_topics, random_state=seed)
+        times = _FIRST_YEAR + periods if row == "dynamic_etm" else None
         start = time.perf_counter()
-        topics = model.fit(counts, times=_FIRST_YEAR + periods).topic_word_
+        topics = model.fit(counts, times=times).topic_word_
     return topics, {"seconds": time.perf_counter() - start, "gigabytes": timing.peak_gigabytes()}
 
 

@@ -38,7 +38,7 @@ class ETMSettings(AutoencodingSettings):
     prior_std: float = 3.0
     word_bias: bool = True
     coherence_weight: float = 0.2
-    diversity_weight: float = 0.2
+    diversity_weight: float = 0.3
     start: str = "lda"
     # The pseudo-counts that a document's embedding gives it, and 0 with no embeddings.
     lead_tokens: float = 0.0
@@ -57,7 +57,13 @@ class ETMSettings(AutoencodingSettings):
         batch_size = options.get("batch_size", size.batch_size())
         epochs = size.epochs(cls.usual_steps, batch_size, _MOST_EPOCHS)
         epochs *= 4 if options.get("start") == "random" else 1
-        return {
+        # Documents' embeddings already keep the topics apart.
+        apart = (
+            {"diversity_weight": min(cls.diversity_weight, 0.2)}
+            if options.get("lead_tokens")
+            else {}
+        )
+        return apart | {
             "batch_size": batch_size,
             "epochs": epochs,
             "decay_epochs": 0.6 * epochs,
@@ -102,7 +108,11 @@ class ETMSettings(AutoencodingSettings):
             topics = inputs.counts.T @ shares + max(self.word_prior, 0.01)
             topics /= topics.sum(0)
         elif self.start == "lda":
-            settings = LDASettings.resolve(CorpusSize.of(inputs.counts, self.num_topics), {})
+            # With steps that shrink early, it stays near its clusters, whatever the seed.
+            size = CorpusSize.of(inputs.counts, self.num_topics)
+            epochs = LDASettings.defaults(size, {})["epochs"]
+            steady = {"decay_epochs": 0.25 * epochs, "proportion_prior": 0.02}
+            settings = LDASettings.resolve(size, steady)
             topics = settings.topic_word(settings.fit(inputs.stage("lda")).state.params).T
         bias = np.log(totals / totals.sum()) * self.word_bias
 

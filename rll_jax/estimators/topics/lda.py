@@ -25,7 +25,7 @@ class LDASettings(TopicSettings):
     label = "LDA"
 
     word_prior: float
-    proportion_prior: float = 0.02
+    proportion_prior: float = 0.04
     inference_steps: int = 12
     mean_topics: bool = True
     stochastic: bool = True
@@ -55,7 +55,7 @@ class LDASettings(TopicSettings):
             "learning_rate": float(
                 np.clip(round(8 * batch_size / size.num_documents, 2), 0.2, 0.5)
             ),
-            "decay_epochs": 0.25 * epochs,
+            "decay_epochs": 0.7 * epochs,
             "word_prior": size.word_prior(),
         }
 
