@@ -33,7 +33,7 @@ class Corpus(NamedTuple):
     labels: np.ndarray
     vocabulary: Vocabulary
     counts: sparse.csr_matrix
-    vectors: np.ndarray
+    vectors: Any
 
     @property
     def cleaned(self) -> list[str]:
@@ -121,7 +121,8 @@ def run(
         data_dir: Where the data is; by default RLL_JAX_DATA_DIR, else the user's cache.
     """
     cells.check_rows(rows, ROWS)
-    load, table = functools.cache(functools.partial(_load, workdir, data_dir)), []
+    is_encoded = set(rows) != {"etm"}
+    load, table = functools.cache(functools.partial(_load, workdir, data_dir, is_encoded)), []
 
     def measure(_: Any, data: str, row: str, seed: int) -> dict[str, float]:
         corpus, start = load(data), time.process_time()
@@ -146,14 +147,14 @@ def run(
     )
 
 
-def _load(workdir: str, data_dir: str | None, name: str) -> Corpus:
+def _load(workdir: str, data_dir: str | None, is_encoded: bool, name: str) -> Corpus:
     if name == "20newsgroups":
         test: Any = corpora.read_corpus(name, data_dir=data_dir)[1]
         texts, labels = test.texts[::4], test.groups[::4]
     else:
         table = pd.read_csv(downloads.data_folder(data_dir) / f"short-texts/{name}.csv.gz")
         texts, labels = table["text"].tolist(), table["label"]
-    vectors = rll_jax.Encoder(FOR_ENGLISH, workdir=workdir).transform(texts)
+    vectors = rll_jax.Encoder(FOR_ENGLISH, workdir=workdir).transform(texts) if is_encoded else None
     return Corpus(texts, np.array(labels), *Vocabulary.fit(texts), vectors)
 
 

@@ -38,7 +38,7 @@ class ETMSettings(AutoencodingSettings):
     prior_std: float = 3.0
     word_bias: bool = True
     coherence_weight: float = 0.2
-    diversity_weight: float = 0.3
+    diversity_weight: float = 0.4
     start: str = "lda"
     # The pseudo-counts that a document's embedding gives it, and 0 with no embeddings.
     lead_tokens: float = 0.0

@@ -40,12 +40,11 @@ def cluster_counts(
     """Clusters documents, and returns [V, clusters] word counts.
 
     One run of k-means depends much on its seed. So many runs, on the leading directions of tf-idf,
-    pool their centres, and Ward's method finds the groups that those fall in. All the directions
-    count alike, so that a small, distinct subject can have a cluster of its own.
+    pool their centres, and Ward's method finds the groups that those fall in.
     """
-    rank, seed = min(2 * num_clusters + 10, *counts.shape), int(rng.integers(1 << 31))
+    rank, seed = min(3 * num_clusters // 2 + 10, *counts.shape), int(rng.integers(1 << 31))
     left, values, _ = randomized_svd(_tf_idf(counts), rank, n_iter=7, random_state=seed)
-    points = normalize(left * (values > 1e-4 * values[0]))
+    points = normalize(left * values)
 
     def k_means(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for _ in range(_CLUSTERING_PASSES):
@@ -54,8 +53,7 @@ def cluster_counts(
         return centres, labels
 
     runs = np.clip(_POOLED_CENTRES // num_clusters, 2, 32)
-    dealt = (rng.permutation(len(points)) % num_clusters for _ in range(runs))
-    pool = np.vstack([k_means(normalize(_members(x, num_clusters) @ points))[0] for x in dealt])
+    pool = np.vstack([k_means(rng.choice(points, num_clusters))[0] for _ in range(runs)])
     groups = hierarchy.fcluster(hierarchy.linkage(pool, "ward"), num_clusters, "maxclust") - 1
     _, labels = k_means(normalize(_members(groups, num_clusters) @ pool))
     return (_members(labels, num_clusters).tocsr() @ counts).toarray().T
