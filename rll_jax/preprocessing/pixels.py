@@ -59,7 +59,7 @@ def for_training(images: np.ndarray, likelihood: str, rng: np.random.Generator) 
 
 def for_encoding(images: np.ndarray, likelihood: str) -> np.ndarray:
     """Values with no chance in them, so that images that are alike get codes that are alike."""
-    values, top = _planes(images), {"bernoulli": 1, "logistic": 255}.get(likelihood)
+    values, top = _planes(images), {"bernoulli": 1, "gaussian": None}.get(likelihood, 255)
     return values if top is None else np.rint(top * values) / top
 
 

@@ -4,9 +4,9 @@ import functools
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from rll_jax.models.classification.networks import MLP
+from rll_jax.models.maps import folded
 
 # The first map is about this many cells high, whatever the photos' size.
 _FIRST_SIDE = 16
@@ -34,21 +34,12 @@ class ResNet(nn.Module):
         """Takes [B, H, W, C] images."""
         norm = functools.partial(nn.BatchNorm, not train, momentum=0.95, dtype=self.dtype)
         convolve = functools.partial(nn.Conv, use_bias=False, dtype=self.dtype)
-        x = _folded(images, max(min(images.shape[1:3]) // _FIRST_SIDE, 1))
+        x = folded(images, max(min(images.shape[1:3]) // _FIRST_SIDE, 1))
         for stage, width in enumerate(self.channels):
-            x = convolve(width, (1, 1))(_folded(x, 2)) if stage else convolve(width, (3, 3))(x)
+            x = convolve(width, (1, 1))(folded(x)) if stage else convolve(width, (3, 3))(x)
             x = inner = nn.relu(norm()(x))
             for _ in range(2 if stage == 1 else 1):
                 inner = nn.relu(norm()(convolve(width, (3, 3))(inner)))
             x += inner
         x = nn.Dropout(self.dropout, deterministic=not train)(x.mean((1, 2)))
         return MLP(self.num_classes, self.hidden, self.dropout, self.dtype)(x, train=train)
-
-
-def _folded(maps: jax.Array, side: int) -> jax.Array:
-    """Moves each square of cells into the channels of one."""
-    batch, height, width, _ = maps.shape
-    maps = jnp.pad(maps, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
-    rows, columns = maps.shape[1] // side, maps.shape[2] // side
-    maps = maps.reshape(batch, rows, side, columns, -1)
-    return maps.swapaxes(2, 3).reshape(batch, rows, columns, -1)

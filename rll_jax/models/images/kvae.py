@@ -51,6 +51,11 @@ class KVAE:
         """About how many numbers are held at once to score one draw."""
         return self.num_components * self.member.values_per_draw
 
+    @property
+    def values_per_training_draw(self) -> int:
+        """The same for a draw's gradient."""
+        return self.values_per_draw
+
     def init(self, key: jax.Array, mean: jax.Array, std: jax.Array) -> Variables:
         """Random VAEs and discriminators, with equal shares."""
 
@@ -97,6 +102,15 @@ class KVAE:
         )
         picks = jax.random.categorical(pick_key, jnp.log(variables.state["shares"]), shape=(count,))
         return each[picks, jnp.arange(count)]
+
+    def between(self, variables: Variables, ends: jax.Array, shares: jax.Array) -> jax.Array:
+        """Follows the codes of the VAE that suits both ends best."""
+        each = self._map(
+            lambda one, _: self.member.between(one, ends, shares), variables, jax.random.key(0)
+        )
+        return each[self.summarise(variables, ends).weights.sum(0).argmax()]
+
+    guess = VAE.guess
 
     def objective(
         self, params: Any, model_state: Any, batch: Any, key: jax.Array, *, step: Any, train: bool

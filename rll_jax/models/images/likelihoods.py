@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import math
 from typing import ClassVar
 
@@ -109,11 +110,111 @@ class DiscretisedLogistic(_LocationScale):
         return jnp.round(255 * value.clip(0, 1)) / 255
 
 
+class Coupled(Likelihood):
+    """Discretised logistics whose locations move with the errors of a pixel's earlier channels.
+
+    The third output weighs the error of the channel before. The first channel has none before it,
+    so its output weighs its own error in the third channel.
+    """
+
+    parameters = 3
+
+    def calibrate(self, raw: jax.Array, mean: jax.Array, std: jax.Array) -> jax.Array:
+        """A channel starts out following most of the error of the one before."""
+        own = DiscretisedLogistic().calibrate(raw[..., :2, :, :], mean, std)
+        start = jnp.where(jnp.arange(len(mean)) > 0, 0.9, 0)[:, None]
+        return jnp.concatenate([own, raw[..., 2:, :, :] + start], -3)
+
+    def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        """Each channel's log-probability, given the earlier ones."""
+        return _log_level(self._given(outputs, x), x)
+
+    def mean(self, outputs: jax.Array) -> jax.Array:
+        """The locations."""
+        return DiscretisedLogistic().mean(outputs)
+
+    def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
+        """Multiples of 1 / 255. With one key, each round settles one more channel."""
+        x = self.mean(outputs)
+        for _ in range(x.shape[-2]):
+            x = DiscretisedLogistic().sample(key, self._given(outputs, x))
+        return x
+
+    def _given(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        location, log_scale, weights = jnp.unstack(outputs, axis=-3)
+        errors, channel = x - location, jnp.arange(x.shape[-2])[:, None]
+        shift = jnp.where(channel > 0, weights * jnp.roll(errors, 1, -2), 0)
+        shift += jnp.where(channel == 2, weights[..., :1, :] * errors[..., :1, :], 0)
+        return jnp.stack(jnp.broadcast_arrays(location + shift, log_scale), -3)
+
+
+class LogisticMixture(Likelihood):
+    """Each pixel picks one of three `Coupled`, as in *PixelCNN++* (Salimans and others).
+
+    The last three outputs, averaged over the channels, are the picks' logits.
+    """
+
+    components = 3
+    parameters = components * (Coupled.parameters + 1)
+
+    def calibrate(self, raw: jax.Array, mean: jax.Array, std: jax.Array) -> jax.Array:
+        """The components start at different scales, and their locations are offsets from the first."""
+        parts, logits = self._parts(raw)
+        is_later = jnp.arange(self.components)[:, None, None, None] > 0
+        is_location, is_scale = jnp.eye(Coupled.parameters)[:2, :, None, None]
+        parts += is_later * is_location * (parts[..., :1, :, :, :] - 0.9 * parts)
+        parts += is_scale * jnp.linspace(-1, 0, self.components)[:, None, None, None]
+        parts = Coupled().calibrate(parts, mean, std)
+        return jnp.concatenate([parts.reshape(*raw.shape[:-3], -1, *raw.shape[-2:]), logits], -3)
+
+    def log_prob(self, outputs: jax.Array, x: jax.Array) -> jax.Array:
+        """A pixel's log-probability, shared equally among its channels."""
+        parts, logits = self._parts(outputs)
+        logits, colours = total(logits) / x.shape[-2], x.shape[-2]
+        each = total(Coupled().log_prob(parts, x[..., None, :, :]))
+        pixel = log_total(logits + each) - log_total(logits)
+        return (pixel[..., None, :] / colours).repeat(colours, -2)
+
+    def mean(self, outputs: jax.Array) -> jax.Array:
+        """The components' locations, weighted."""
+        parts, logits = self._parts(outputs)
+        weights = jax.nn.softmax(logits.mean(-2, keepdims=True), -3)
+        return (weights * Coupled().mean(parts)).sum(-3)
+
+    def sample(self, key: jax.Array, outputs: jax.Array) -> jax.Array:
+        """Multiples of 1 / 255."""
+        (parts, logits), (pick_key, key) = self._parts(outputs), jax.random.split(key)
+        picks = jax.random.categorical(pick_key, logits.mean(-2), -2)[..., None, None, None, :]
+        return Coupled().sample(key, jnp.take_along_axis(parts, picks, -4).squeeze(-4))
+
+    def _parts(self, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        parts, logits = jnp.split(outputs, [self.parameters - self.components], -3)
+        return parts.reshape(*parts.shape[:-3], self.components, -1, *parts.shape[-2:]), logits
+
+
 LIKELIHOODS: dict[str, Likelihood] = {
     "bernoulli": Bernoulli(),
     "gaussian": Gaussian(),
     "logistic": DiscretisedLogistic(),
+    "coupled": Coupled(),
+    "mixture": LogisticMixture(),
 }
+
+
+@jax.custom_jvp
+def total(x: jax.Array) -> jax.Array:
+    """Replaces `x.sum(-2)`, which is 20 times as slow on CPUs when that axis is short."""
+    return functools.reduce(jnp.add, jnp.unstack(x, axis=-2))
+
+
+# The plain sum's gradient is a broadcast, where that of the slices would be a concatenation.
+total.defjvps(lambda tangent, _, x: tangent.sum(-2))
+
+
+def log_total(x: jax.Array) -> jax.Array:
+    """Replaces `logsumexp(x, -2)` in the same way."""
+    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(x, axis=-2)))
+    return top + jnp.log(total(jnp.exp(x - top[..., None, :])))
 
 
 def _split(outputs: jax.Array) -> tuple[jax.Array, jax.Array]:

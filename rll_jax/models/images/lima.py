@@ -5,7 +5,6 @@ is drawn given rho_n . NN_k(noise), where rho_n is its embedding. The pick is su
 """
 
 import dataclasses
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from rll_jax.models.images import networks
-from rll_jax.models.images.likelihoods import Bernoulli
+from rll_jax.models.images.likelihoods import Bernoulli, log_total, total
 from rll_jax.models.images.vae import VAE, Summary, Variables
 
 # The draws over which a pixel's own noise is integrated.
@@ -42,11 +41,14 @@ class LIMA(VAE):
         noise: "image" draws one vector for the whole image and infers it. "pixel" draws a fresh
             one for each pixel, as the slide does, so only the proportions tie pixels together.
         shared_trunk: Whether the K networks share all but their last layer.
+        pixel_embeddings: Whether each pixel has an embedding of its own. If not, the decoder is
+            convolutional, and the networks are the outputs of its last layer.
     """
 
     num_components: int = 4
     noise: str = "image"
     shared_trunk: bool = True
+    pixel_embeddings: bool = True
 
     @property
     def encoder(self) -> nn.Module:
@@ -57,6 +59,10 @@ class LIMA(VAE):
     @property
     def decoder(self) -> nn.Module:
         """The K networks and the pixels' embeddings."""
+        if not self.pixel_embeddings:
+            return networks.ConvolutionalDecoder(
+                self.sizes, self.likelihood.parameters, self.num_components
+            )
         return networks.DenseDecoder(
             self.sizes, self.likelihood.parameters, self.num_components, self.shared_trunk
         )
@@ -96,19 +102,17 @@ class LIMA(VAE):
             outputs = jnp.broadcast_to(outputs, (*batch, *outputs.shape[-5:]))
         outputs = outputs.reshape(-1, components * draws, *outputs.shape[-3:])
         x = jnp.broadcast_to(x, (*batch, *x.shape[-2:])).reshape(-1, 1, *x.shape[-2:])
-        each = _total(self.likelihood.log_prob(outputs, x)).reshape(-1, draws, x.shape[-1])
+        each = total(self.likelihood.log_prob(outputs, x)).reshape(-1, draws, x.shape[-1])
         pooled = each[:, 0] if draws == 1 else jax.nn.logsumexp(each, 1) - math.log(draws)
         return pooled.reshape(*batch, components, -1) + decoded.log_proportions[..., None]
 
     def log_likelihood(self, decoded: Mixture, x: jax.Array) -> jax.Array:
         """log p(x | z), with each pixel's pick summed out."""
         if not self._binary:
-            joint = self.log_joint(decoded, x)
-            top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(joint, axis=-2)))
-            return (top + jnp.log(_total(jnp.exp(joint - top[..., None, :])))).sum(-1)
+            return log_total(self.log_joint(decoded, x)).sum(-1)
         # In place of the line above: one logarithm for each pixel, and not K + 1.
         chances = jax.nn.sigmoid((2 * x - 1) * decoded.outputs[..., 0, 0, 0, :])
-        mixed = _total(jnp.exp(decoded.log_proportions)[..., None] * chances)
+        mixed = total(jnp.exp(decoded.log_proportions)[..., None] * chances)
         return jnp.log(mixed + 1e-30).sum(-1)
 
     def render(self, decoded: Mixture, key: jax.Array | None = None) -> jax.Array:
@@ -147,21 +151,24 @@ class LIMA(VAE):
     @property
     def pretraining_model(self) -> VAE:
         """The VAE that `start_from` takes: this model with one network and no proportions."""
-        return _OneNetwork(self.sizes, self.likelihood, warmup_steps=self.warmup_steps)
+        kind = _OneNetwork if self.pixel_embeddings else VAE
+        return kind(self.sizes, self.likelihood, warmup_steps=self.warmup_steps)
 
     def start_from(self, fresh: Any, trained: Any) -> Any:
         """Copies a VAE's parameters into each network, with a little of `fresh` to part them."""
-        ours, theirs = fresh["decoder"]["landmarks"], trained["decoder"]["landmarks"]
-        if self.shared_trunk:
-            heads = jax.tree.map(lambda x: jnp.tile(x, self.num_components), theirs["heads"])
-            theirs = theirs | {"heads": heads}
-        copies = jax.tree.map(lambda like, x: jnp.broadcast_to(x, like.shape), ours, theirs)
-        heads = jax.tree.map(lambda x, jitter: x + 0.3 * jitter, copies["heads"], ours["heads"])
+
+        def copies(like: jax.Array, x: jax.Array) -> jax.Array:
+            return jnp.broadcast_to(jnp.tile(x, like.shape[-1] // x.shape[-1]), like.shape)
+
+        def parted(path: Any, jitter: jax.Array, x: jax.Array) -> jax.Array:
+            is_head = x.shape[-1] != jitter.shape[-1] or "heads" in jax.tree_util.keystr(path)
+            return copies(jitter, x) + 0.3 * is_head * jitter
+
         return {
             "encoder": {
                 name: trained["encoder"].get(name, x) for name, x in fresh["encoder"].items()
             },
-            "decoder": trained["decoder"] | {"landmarks": copies | {"heads": heads}},
+            "decoder": jax.tree.map_with_path(parted, fresh["decoder"], trained["decoder"]),
         }
 
 
@@ -171,13 +178,3 @@ class _OneNetwork(VAE):
     @property
     def decoder(self) -> nn.Module:
         return networks.DenseDecoder(self.sizes, self.likelihood.parameters)
-
-
-@jax.custom_jvp
-def _total(x: jax.Array) -> jax.Array:
-    """Replaces `x.sum(-2)`, which is 20 times as slow on CPUs when that axis is short."""
-    return functools.reduce(jnp.add, jnp.unstack(x, axis=-2))
-
-
-# The plain sum's gradient is a broadcast, where that of the slices would be a concatenation.
-_total.defjvps(lambda tangent, _, x: tangent.sum(-2))

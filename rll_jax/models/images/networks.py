@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from rll_jax.models.images.strided import Double, Halve
 
 # Layers that end a block or a network start small, so the first model is the pixels' mean.
-_SMALL = nn.initializers.variance_scaling(0.05, "fan_in", "uniform")
+SMALL = nn.initializers.variance_scaling(0.05, "fan_in", "uniform")
 # A uniform draw compiles in a fraction of the time of Flax's truncated normal.
-_LECUN = nn.initializers.lecun_uniform()
+LECUN = nn.initializers.lecun_uniform()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Architecture:
     def dense(self, features: int, name: str | None = None, *, small: bool = False) -> nn.Dense:
         """A layer that computes in `dtype`."""
         return nn.Dense(
-            features, dtype=self.dtype, kernel_init=_SMALL if small else _LECUN, name=name
+            features, dtype=self.dtype, kernel_init=SMALL if small else LECUN, name=name
         )
 
 
@@ -146,23 +146,24 @@ class DenseDecoder(nn.Module):
 
 
 class ConvolutionalDecoder(nn.Module):
-    """The convolutional encoder in reverse."""
+    """The convolutional encoder in reverse. Its last layer has `count` sets of outputs."""
 
     sizes: Architecture
     parameters: int
+    count: int = 1
 
     @nn.compact
     def __call__(self, z: jax.Array) -> jax.Array:
-        """Maps [R, latent_size] to [R, 1, parameters, C, N]."""
+        """Maps [R, latent_size] to [R, count, parameters, C, N]."""
         height, width, colours = self.sizes.image_shape
         *outer, inner = self.sizes.channels
         shape = (*(-(-side // 2 ** (len(outer) + 1)) for side in (height, width)), inner)
         x = Trunk(self.sizes, self.sizes.blocks[1])(z)
         x = self.sizes.dense(math.prod(shape))(x).reshape(-1, *shape).swapaxes(0, 3)
-        for features in (*reversed(outer), self.parameters * colours):
+        for features in (*reversed(outer), self.count * self.parameters * colours):
             x = Double(features)(_silu(x))
         planes = jnp.moveaxis(x[:, :height, :width].astype(jnp.float32), 3, 0)
-        return planes.reshape(len(z), 1, self.parameters, *self.sizes.planes)
+        return planes.reshape(len(z), self.count, self.parameters, *self.sizes.planes)
 
 
 @jax.custom_jvp

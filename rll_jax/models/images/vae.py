@@ -78,6 +78,11 @@ class VAE:
         outputs = self.likelihood.parameters * math.prod(self.sizes.image_shape)
         return max(outputs, self.sizes.planes[1] * sum(self.sizes.channels), self.sizes.hidden_size)
 
+    @property
+    def values_per_training_draw(self) -> int:
+        """The same for a draw's gradient."""
+        return self.values_per_draw
+
     def init(self, key: jax.Array, mean: jax.Array, std: jax.Array) -> Variables:
         """Random variables, for images whose pixels have this [C, N] mean and deviation."""
         keys, code = jax.random.split(key), jnp.zeros((1, self.sizes.latent_size))
@@ -146,6 +151,15 @@ class VAE:
         decoded = self.decode(variables, self.draw_prior(variables, code_key, count))
         return self.render(decoded, pixel_key if noisy else None)
 
+    def between(self, variables: Variables, ends: jax.Array, shares: jax.Array) -> jax.Array:
+        """[T, C, N] pictures whose codes lie these shares of the way between two images' codes."""
+        first, last = self.summarise(variables, ends).code
+        return self.render(self.decode(variables, first + shares[:, None] * (last - first)))
+
+    def guess(self, variables: Variables, x: jax.Array, is_hidden: jax.Array) -> jax.Array:
+        """[B, C, N] pictures like x, whose pixels that [B, 1, N] marks are an earlier guess."""
+        return self.summarise(variables, x).reconstruction
+
     def objective(
         self, params: Any, model_state: Any, batch: Any, key: jax.Array, *, step: Any, train: bool
     ) -> tuple[jax.Array, tuple[Metrics, Any]]:
@@ -168,6 +182,18 @@ class VAE:
         """Each image's loss under the criterion, and batch means for the log."""
         noise_key, partner_key = jax.random.split(key)
         decoded = self.decode(variables, draws.z, noise_key)
+        return self.judge(decoded, x, draws, partner_key, kl_weight, where)
+
+    def judge(
+        self,
+        decoded: Any,
+        x: jax.Array,
+        draws: Draws,
+        key: jax.Array,
+        kl_weight: ArrayLike,
+        where: jax.Array | None = None,
+    ) -> tuple[jax.Array, Metrics]:
+        """`losses`, for draws that have been decoded."""
 
         def reflect(partners: jax.Array) -> jax.Array:
             theirs = jax.tree.map(lambda a: a[partners] if len(a) > 1 else a[None], decoded)
@@ -176,7 +202,7 @@ class VAE:
 
         own = self.log_likelihood(decoded, x[:, None])
         where = jnp.ones(len(x), bool) if where is None else where
-        partners = self.criterion.draw_partners(partner_key, where)
+        partners = self.criterion.draw_partners(key, where)
         return self.criterion(partners, draws, own, reflect, where=where, kl_weight=kl_weight)
 
     def kl_weight(self, step: ArrayLike) -> jax.Array:
