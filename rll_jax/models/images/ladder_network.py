@@ -47,26 +47,8 @@ class Layer(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, shape[-1:]).astype(maps.dtype)
         if self.side == 1:
             return bias + (maps.reshape(-1, shape[2]) @ kernel[0, 0]).reshape(*maps.shape[:3], -1)
-        return bias + jax.lax.platform_dependent(
-            maps, kernel, cpu=by_matmul, default=by_convolution
-        )
-
-
-def by_convolution(maps: jax.Array, kernel: jax.Array) -> jax.Array:
-    """The plain form, which GPUs and TPUs have tuned kernels for."""
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(maps, kernel, (1, 1), "SAME", dimension_numbers=layout)
-
-
-def by_matmul(maps: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Replaces `by_convolution` on CPUs: columns are gathered before a matmul, and rows after."""
-    batch, height, width, channels = maps.shape
-    wide = jnp.pad(maps, ((0, 0), (0, 0), (1, 1), (0, 0)))
-    triples = jnp.concatenate([wide[:, :, k : k + width] for k in range(3)], -1)
-    weights = kernel.reshape(3, 3 * channels, -1).swapaxes(0, 1).reshape(3 * channels, -1)
-    rows = (triples.reshape(-1, 3 * channels) @ weights).reshape(batch, height, width, 3, -1)
-    tall = jnp.pad(rows, ((0, 0), (1, 1), (0, 0), (0, 0), (0, 0)))
-    return tall[:, :height, :, 0] + rows[:, :, :, 1] + tall[:, 2:, :, 2]
+        layout = ("NHWC", "HWIO", "NHWC")
+        return bias + jax.lax.conv_general_dilated(maps, kernel, (1, 1), "SAME", None, None, layout)
 
 
 class BottomUp(nn.Module):
