@@ -3,11 +3,12 @@
 from rll_jax import ImageModel
 from rll_jax.workflows.images import run
 
-from . import cli
+from . import allocator, cli
 
 
 def main() -> None:
     """The entry point."""
+    allocator.keep_memory()
     cli.launch(run, ImageModel, skip=("random_state",), distributed=True)
 
 

@@ -8,7 +8,7 @@ from rll_jax.errors import InputError
 from rll_jax.training import workdir as workdirs
 from rll_jax.workflows import runs
 
-from . import cli
+from . import allocator, cli
 from .tables import cells
 
 # Each name is a module of `tables` with a `run` function that returns Markdown.
@@ -24,6 +24,7 @@ TABLES = (
     "collapse",
     "un_debates",
     "images",
+    "ladder",
 )
 
 
@@ -43,7 +44,7 @@ def run(
     Args:
         table: The table's name; docs/binaries.md lists them.
         workdir: Where measurements and the table go; runs/TABLE by default.
-        seeds: How many seeds each figure is a mean of; 3 by default, and 1 for images.
+        seeds: How many seeds each figure is a mean of; 3 by default, and 1 for image models.
         epochs: Overrides the table's training length.
         rows: Only these rows of the table.
         levels: Only these of the imbalanced MNIST sets, from 1 to 10.
@@ -72,6 +73,7 @@ def run(
 
 def main() -> None:
     """The entry point."""
+    allocator.keep_memory()
     cli.launch(run)
 
 

@@ -14,7 +14,7 @@ TABLES = ("test_images.csv", "history.csv")
 
 _EXAMPLES = 12
 _MOST_GROUPS = 30
-_NAMES = {"vae": "VAE", "lima": "LIMA", "svae": "SVAE", "kvae": "kVAE"}
+_NAMES = {"vae": "VAE", "lima": "LIMA", "svae": "SVAE", "kvae": "kVAE", "ladder": "Ladder"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,16 +22,19 @@ class Results(page.About):
     """All that the report shows. Pictures are [..., H, W, C], as bytes or as floats to 1.
 
     Attributes:
-        model: "vae", "lima", "svae" or "kvae".
+        model: "vae", "lima", "svae", "kvae" or "ladder".
         metrics: "log_likelihood", "standard_error", "bits_per_dimension" (None for a density),
             "importance_samples", "active_units" and "parameters".
         images: The N test images.
         ids: [N] how the reader finds each.
         scores: [N] their log-likelihoods.
+        oddness: [N] how odd each is, by `ImageModel.oddness`.
         codes: [N, latent].
         weights: [N, K] LIMA's proportions, or the probability of each cluster or VAE.
         samples: New pictures, as each pixel's mean.
         reconstructions: Those of the first few test images.
+        fillings: [n, 2, H, W, C] the first few with a part hidden, and with it filled in.
+        paths: [n, steps, H, W, C] pictures that lead from one test image to another.
         drawings: For LIMA, [n, K, H, W, C] what each component draws for the first n images.
         claims: For LIMA, [n, K, H, W] each component's share of each pixel.
         history: One {name: value} per epoch.
@@ -46,6 +49,9 @@ class Results(page.About):
     weights: np.ndarray
     samples: np.ndarray
     reconstructions: np.ndarray
+    oddness: np.ndarray | None = None
+    fillings: np.ndarray | None = None
+    paths: np.ndarray | None = None
     drawings: np.ndarray | None = None
     claims: np.ndarray | None = None
     history: plots.History = ()
@@ -56,37 +62,54 @@ def build(results: Results) -> page.Page:
     """Makes the page and its `TABLES`."""
     tables = {
         "test_images.csv": image_columns(
-            results.ids, results.scores, results.codes, results.weights
+            results.ids, results.scores, results.codes, results.weights, results.oddness
         )
     }
     if results.history:
         tables["history.csv"] = dict(from_rows(results.history))
     order = np.argsort(results.scores, kind="stable")
     shown = min(_EXAMPLES, (len(order) + 1) // 2)
+    extremes = {"Least likely": order[:shown], "Most likely": order[::-1][:shown]}
+    # A Bernoulli's oddest are its least likely.
+    if results.oddness is not None and results.settings.get("likelihood") != "bernoulli":
+        extremes = {"Oddest": np.argsort(-results.oddness, kind="stable")[:shown], **extremes}
     return page.Page(
         "images.html",
         tables,
         results=results,
         name=_NAMES[results.model],
         picture=plots.thumbnail,
-        extremes={"Least likely": order[:shown], "Most likely": order[::-1][:shown]},
+        extremes=extremes,
         claim_maps=None if results.claims is None else _claim_maps(results.claims),
         groups=_groups(results) if results.model in ("svae", "kvae") else [],
-        curves=plots.training_curves([results.history]),
+        rungs=[nats for row in results.history[-1:] for _, nats in _rungs(row)],
+        curves=plots.training_curves(
+            [[{k: row[k] for k in row if not k.startswith("kl_")} for row in results.history]]
+        ),
     )
 
 
 def image_columns(
-    ids: Column, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    ids: Column,
+    scores: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    oddness: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """One row for each image: its score, its components' weights if there are several, its code."""
+    """Each image's row: its score, the weights of several components, its code, its oddness."""
     several = weights.T if weights.shape[1] > 1 else ()
     return {
         "id": ids,
         "log_likelihood": scores,
         **{f"component_{k}": column for k, column in enumerate(several)},
         **{f"code_{i}": column for i, column in enumerate(codes.T)},
+        **({} if oddness is None else {"oddness": oddness}),
     }
+
+
+def _rungs(row: Mapping[str, float]) -> list[tuple[int, float]]:
+    """The number and the KL divergence of each rung of a ladder, from the top."""
+    return sorted((int(key[3:]), nats) for key, nats in row.items() if key.startswith("kl_"))
 
 
 def _claim_maps(claims: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ neither the objective nor the random draws.
 
 import math
 import os
+import pathlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,10 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 DATA_AXIS = "data"
+# Those of cgroups 2 and 1.
+_CONTAINER_LIMITS = [
+    pathlib.Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
+]
 
 
 def data_mesh(devices: Sequence[Any] | None = None) -> Mesh:
@@ -30,7 +35,9 @@ def memory_bytes() -> float:
         return (device.memory_stats() or {}).get("bytes_limit", math.inf) * jax.device_count()
     if not hasattr(os, "sysconf"):
         return math.inf
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * jax.process_count()
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limits = (path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists())
+    return min([machine, *map(int, filter(str.isdigit, limits))]) * jax.process_count()
 
 
 def replicate(tree: Any, mesh: Mesh) -> Any:

@@ -197,9 +197,11 @@ def _score_images(
     model: ImageModel, data: str, samples: int, data_dir: str | None
 ) -> dict[str, Any]:
     new = sources.read_inputs(data, columns=None, image_shape=model.image_shape_, data_dir=data_dir)
+    scores = model.score_samples(new.inputs, importance_samples=samples)
     return image_columns(
         new.ids,
-        model.score_samples(new.inputs, importance_samples=samples),
+        scores,
         model.transform(new.inputs),
         model.component_weights(new.inputs),
+        model.oddness(new.inputs, log_likelihoods=scores),
     )

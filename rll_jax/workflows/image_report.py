@@ -26,6 +26,8 @@ def make(model: ImageModel, test: Examples, context: Context, *, samples: int, s
         "active_units": collapse.active_units(codes),
         "parameters": model.num_parameters_,
     }
+    oddness = model.oddness(images, log_likelihoods=scores)
+    ends = images[: min(6, len(images) // 2 * 2)].reshape(-1, 2, *shape)
     results = image_page.Results(
         model=model.model,
         metrics=metrics,
@@ -36,8 +38,22 @@ def make(model: ImageModel, test: Examples, context: Context, *, samples: int, s
         weights=model.component_weights(images),
         samples=model.sample(48, random_state=seed, mean=True),
         reconstructions=model.reconstruct(images[:12]),
+        oddness=oddness,
+        fillings=_fillings(model, images[:12]),
+        paths=np.array([model.interpolate(*pair) for pair in ends]) if len(ends) else None,
         **(model.decompose(images[:6])._asdict() if model.model == "lima" else {}),
         history=model.history_,
         **context.about("Image model report"),
     )
     return Report(image_page.build(results), metrics, context.settings)
+
+
+def _fillings(model: ImageModel, images: np.ndarray) -> np.ndarray:
+    """[n, 2, ...] each image with its middle third in grey, and filled in."""
+    height, width, _ = model.image_shape_
+    hidden = np.zeros((height, width), bool)
+    hidden[height // 3 : height - height // 3, width // 3 : width - width // 3] = True
+    filled = model.fill(images, hidden)
+    holed = filled.copy()
+    holed[:, hidden] = 0.5
+    return np.stack([holed, filled], 1)

@@ -20,6 +20,7 @@ from rll_jax.workflows import image_report, runs
 from rll_jax.workflows.results import Context
 
 _TEST_SHARE = 0.1
+_PHOTO_SIDE = 16
 
 
 def run(
@@ -71,6 +72,9 @@ def run(
             train, test = _split(train, test_share, seed)
 
         job = dataclasses.asdict(ImageSettings.resolve(checked, train.inputs)) | {"seed": seed}
+        is_photo = job["likelihood"] != "bernoulli" and min(train.inputs.shape[1:3]) >= _PHOTO_SIDE
+        if is_photo and job["model"] != "ladder":
+            notes.add(notes.Tip('`model="ladder"` fits photographs far better, and is sharper.'))
         with runs.results_folder(workdir, "images", TABLES, job, {}, train.inputs) as folder:
             console.print_notes()
             model.set_params(workdir=folder / "training").fit(train.inputs)

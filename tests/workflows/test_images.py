@@ -28,7 +28,9 @@ def test_a_folder_of_photographs_goes_to_a_report_a_model_and_scores(tmp_path):
     assert json.loads((workdir / "metrics.json").read_text()) == metrics
     assert 0 < metrics["bits_per_dimension"] < 6.5
     assert "--likelihood=logistic" in (workdir / "settings.flags").read_text()
-    assert "What each component draws" in (workdir / "report.html").read_text(encoding="utf-8")
+    page = (workdir / "report.html").read_text(encoding="utf-8")
+    for heading in ("What each component draws", "Filling in", "Interpolations", "Oddest"):
+        assert f">{heading}" in page
 
     Image.fromarray(rng.integers(256, size=(5, 4), dtype=np.uint8)).save(folder / "static.png")
     apply.run(model_dir=str(workdir / "model"), data=str(folder), output=str(tmp_path / "out.csv"))
@@ -36,7 +38,7 @@ def test_a_folder_of_photographs_goes_to_a_report_a_model_and_scores(tmp_path):
     assert len(applied) == 41
     assert applied["log_likelihood"].idxmin() == "static.png"
     tested = pd.read_csv(workdir / "test_images.csv", index_col="id")
-    assert {"log_likelihood", "component_3", "code_5"} < set(tested)
+    assert {"log_likelihood", "oddness", "component_3", "code_5"} < set(tested)
     pd.testing.assert_frame_equal(applied.loc[tested.index], tested, rtol=1e-4)
 
 
@@ -88,7 +90,7 @@ def test_the_tables_models_are_within_five_percent_in_size(data, shape):
         recipe = ImageSettings.resolve(given, np.zeros((1, *shape), np.uint8))
         return fitting.measure(recipe.build(shape, 1), shape)[1]
 
-    sizes = list(map(size, table.ROWS))
+    sizes = [size(row) for row, (_, printed) in table.ROWS.items() if data in printed]
     assert max(sizes) <= 1.05 * min(sizes)
 
 

@@ -19,8 +19,9 @@ from rll_jax.estimators import options, storage
 from rll_jax.estimators.base import Arrays, Estimator
 from rll_jax.estimators.images import fitting
 from rll_jax.estimators.images.settings import RULES, ImageSettings, held_out_count
-from rll_jax.evaluation import importance, padding
+from rll_jax.evaluation import importance, oddness, padding
 from rll_jax.io.pictures import as_images
+from rll_jax.models.images import filling
 from rll_jax.models.images.lima import LIMA
 from rll_jax.preprocessing import pixels
 
@@ -48,15 +49,19 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
 
     Args:
         model: "vae"; "lima", whose pixels each pick one of several networks; "svae", whose codes
-            form clusters; or "kvae", several VAEs that compete for the images.
+            form clusters; "kvae", several VAEs that compete for the images; or "ladder", with maps
+            of codes at several scales, which is the one for photographs.
         objective: "vae" (the ELBO, and the default), "iwae", "rae" (reflective) or "contrast",
             which stops collapse.
         likelihood: "bernoulli", which draws each grey as black or white; "logistic", over 256
-            levels; or "gaussian". By default Bernoulli for ink on paper, and otherwise logistic.
-        network: "dense" or "convolutional". LIMA's decoder is dense either way.
+            levels; "coupled", a logistic whose channels follow each other; "mixture", three of
+            those at each pixel; or "gaussian". By default Bernoulli for ink on paper, and otherwise
+            the mixture for the ladder and the logistic for the rest.
+        network: "dense" or "convolutional". The ladder has its own.
         num_components: LIMA's networks (4), the SVAE's clusters (10) or the kVAE's VAEs (3).
-        latent_size: The length of the code, or of LIMA's noise.
-        hidden_size: The width of the residual blocks.
+        levels: The ladder's rungs at each scale, finest first. Each scale halves the image.
+        latent_size: The length of the code or of LIMA's noise (32), or of a cell of a rung (4).
+        hidden_size: The width of the residual blocks (128), or of the ladder's maps (32).
         embedding_size: The width of a dense decoder's last layer: LIMA's embedding of a pixel.
         blocks: The number of residual blocks in the encoder, and in the decoder.
         channels: The convolutions' widths. Each halves the image.
@@ -64,6 +69,8 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             in place of its pixels. By default it does from 10,000 images, if they are not binary.
         noise: Whether LIMA draws its noise once for each "image", or for each "pixel".
         shared_trunk: Whether LIMA's networks share all but their last layer.
+        pixel_embeddings: Whether LIMA's decoder is dense, with an embedding for each pixel. By
+            default it is, unless the network is convolutional and the trunk is shared.
         importance_samples: Draws for each training image. By default 5 for IWAE and RAE, else 1.
         alpha: The reflective weight, from 0 to 1.
         adaptive: Whether the reflective term applies only to images whose code is ignored.
@@ -73,10 +80,12 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         epochs: The longest that the model trains for.
         pretraining_epochs: LIMA starts from a VAE that is first trained for this long.
         elbo_epochs: How many of the epochs first use the ELBO with one draw, which is cheapest.
-        kl_warmup_epochs: The prior's weight in the objective rises to 1 over this long.
+        kl_warmup_epochs: The prior's weight in the objective rises to 1 over this long: 2, or 0
+            for the ladder.
         steps_per_epoch: By default one pass over the data, and at least 50.
-        batch_size: Images per step.
-        learning_rate: AdamW's step size. It is constant, and the parameters are averaged.
+        batch_size: Images per step: 128, or 16 for the ladder.
+        learning_rate: AdamW's step size: 0.002, or 0.006 for the ladder. It is constant, and the
+            parameters are averaged.
         weight_decay: AdamW's decay, per unit of the learning rate.
         validation_share: The share of the images, up to 1,000, held out for early stopping.
         patience: Stop after this many epochs with no better validation likelihood.
@@ -104,14 +113,16 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         likelihood: str | None = None,
         network: str = "dense",
         num_components: int | None = None,
-        latent_size: int = 32,
-        hidden_size: int = 128,
+        levels: tuple[int, ...] = (2, 2, 1),
+        latent_size: int | None = None,
+        hidden_size: int | None = None,
         embedding_size: int = 128,
         blocks: tuple[int, ...] = (2, 3),
         channels: tuple[int, ...] = (16, 32),
         whiten: bool | None = None,
         noise: str = "image",
         shared_trunk: bool = True,
+        pixel_embeddings: bool | None = None,
         importance_samples: int | None = None,
         alpha: float = 0.01,
         adaptive: bool = True,
@@ -121,10 +132,10 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         epochs: int = 30,
         pretraining_epochs: int = 0,
         elbo_epochs: int = 0,
-        kl_warmup_epochs: float = 2.0,
+        kl_warmup_epochs: float | None = None,
         steps_per_epoch: int | None = None,
-        batch_size: int = 128,
-        learning_rate: float = 0.002,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
         weight_decay: float = 0.02,
         validation_share: float = 0.1,
         patience: int = 5,
@@ -138,6 +149,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         self.likelihood = likelihood
         self.network = network
         self.num_components = num_components
+        self.levels = levels
         self.latent_size = latent_size
         self.hidden_size = hidden_size
         self.embedding_size = embedding_size
@@ -146,6 +158,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         self.whiten = whiten
         self.noise = noise
         self.shared_trunk = shared_trunk
+        self.pixel_embeddings = pixel_embeddings
         self.importance_samples = importance_samples
         self.alpha = alpha
         self.adaptive = adaptive
@@ -214,24 +227,71 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         """The mean of `score_samples`; `y` is ignored."""
         return float(self.score_samples(X, importance_samples=importance_samples).mean())
 
+    def oddness(self, X: Any, *, log_likelihoods: Any = None) -> np.ndarray:
+        """[N] how unlike the training images each is. Higher is odder.
+
+        A likelihood favours plain pictures, so this is the bits per dimension that the model needs,
+        less those that PNG needs. For a Bernoulli it is the model's bits alone.
+
+        Args:
+            X: The images.
+            log_likelihoods: Their `score_samples`, to save computing them again.
+        """
+        images = self._images(X)
+        nats = self.score_samples(X) if log_likelihoods is None else np.asarray(log_likelihoods)
+        if nats.shape != (len(images),):
+            raise InputError(f"`log_likelihoods` must have one number for each of {len(images):,}.")
+        return oddness.of(images, nats, self._settings.likelihood)
+
+    def fill(self, X: Any, hidden: Any) -> np.ndarray:
+        """The images with some pixels replaced by a guess from the others.
+
+        Args:
+            X: The images. What they hold at the hidden pixels is never read.
+            hidden: [H, W] or [N, H, W], true at the pixels to fill in.
+        """
+        images, marks = self._images(X), np.asarray(hidden)
+        if (
+            marks.shape not in (images.shape[1:3], images.shape[:3])
+            or marks.dtype.kind not in "bui"
+        ):
+            raise InputError(
+                f"`hidden` must be true or false for each pixel, in the shape {images.shape[1:3]} "
+                f"or {images.shape[:3]}. It holds {marks.dtype} in the shape {marks.shape}."
+            )
+        marks = np.broadcast_to(marks != 0, images.shape[:3])
+        guesses = self._map(_fill, images, marks.reshape(len(images), 1, -1))
+        given = images / (255 if images.dtype == np.uint8 else 1)
+        filled = np.where(marks[..., None], pixels.to_images(guesses, self.image_shape_), given)
+        return filled.reshape(-1, *self._shape).astype(np.float32)
+
+    def interpolate(self, first: Any, last: Any, steps: int = 8) -> np.ndarray:
+        """So many pictures, whose codes lead in a straight line from one image's to another's."""
+        ends = pixels.for_encoding(self._images([first, last]), self._settings.likelihood)
+        shares = np.linspace(0, 1, options.whole(2).check("steps", steps), dtype=np.float32)
+        return self._pictures(np.asarray(_between(self._model, self._variables, ends, shares)))
+
     def transform(self, X: Any) -> np.ndarray:
-        """[N, latent] codes: posterior means. LIMA's end with its proportions' logits."""
-        return self._map("summarise", X, lambda summary: summary.code)
+        """[N, latent] codes: posterior means.
+
+        LIMA's end with its proportions' logits, and the ladder's are those of its top rung.
+        """
+        return self._map(_summarise, X, part="code")
 
     def component_weights(self, X: Any) -> np.ndarray:
         """[N, K] LIMA's proportions, or the probability of each cluster or each of the VAEs."""
-        return self._map("summarise", X, lambda summary: summary.weights)
+        return self._map(_summarise, X, part="weights")
 
     def reconstruct(self, X: Any) -> np.ndarray:
         """The mean picture that each image's code decodes to."""
-        return self._pictures(self._map("summarise", X, lambda summary: summary.reconstruction))
+        return self._pictures(self._map(_summarise, X, part="reconstruction"))
 
     def decompose(self, X: Any) -> Decomposition:
         """What each of LIMA's components draws for each image, and which pixels it claims."""
         check_is_fitted(self)
         if not isinstance(self._model, LIMA):
             raise InputError(f"Only LIMA shares out pixels, and this is a {self._settings.model}.")
-        drawings, claims = self._map("decompose", X, lambda both: both)
+        drawings, claims = self._map(_decompose, X)
         claims = claims.reshape(*claims.shape[:2], *self.image_shape_[:2])
         return Decomposition(self._pictures(drawings), claims)
 
@@ -295,13 +355,14 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             )
         return pixels.widen_bits(images, self._settings.likelihood)
 
-    def _map(self, method: str, X: Any, keep: Callable[[Any], Any]) -> Any:
-        """Runs a method of the model on batches that are padded to one shape."""
+    def _map(self, function: Callable[..., Any], X: Any, *more: np.ndarray, part: str = "") -> Any:
+        """Runs a function on batches that are padded to one shape, and keeps a part or all."""
         images, parts = self._images(X), []
         variables = jax.device_put(self._variables)
         for rows in padding.padded_rows(len(images), _ROWS):
             x = pixels.for_encoding(images[rows], self._settings.likelihood)
-            parts.append(jax.device_get(keep(_call(self._model, method, variables, x))))
+            found = function(self._model, variables, x, *(each[rows] for each in more))
+            parts.append(jax.device_get(getattr(found, part) if part else found))
         return jax.tree.map(lambda *batches: np.concatenate(batches)[: len(images)], *parts)
 
     def _pictures(self, values: np.ndarray) -> np.ndarray:
@@ -314,9 +375,11 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         return tags
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _call(model: Any, method: str, variables: Any, x: jax.Array) -> Any:
-    return getattr(model, method)(variables, x)
+_compiled = functools.partial(jax.jit, static_argnums=0)
+_summarise = _compiled(lambda model, *arguments: model.summarise(*arguments))
+_decompose = _compiled(lambda model, *arguments: model.decompose(*arguments))
+_between = _compiled(lambda model, *arguments: model.between(*arguments))
+_fill = _compiled(filling.fill)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

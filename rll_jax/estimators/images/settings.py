@@ -11,6 +11,7 @@ from rll_jax.errors import InputError
 from rll_jax.estimators import options
 from rll_jax.models import autoencoder
 from rll_jax.models.images.kvae import KVAE
+from rll_jax.models.images.ladder import Ladder
 from rll_jax.models.images.likelihoods import LIKELIHOODS
 from rll_jax.models.images.lima import LIMA
 from rll_jax.models.images.networks import Architecture
@@ -21,7 +22,15 @@ from rll_jax.training import mesh
 
 MAX_IMAGE_VALUES = 1 << 17
 
-_COMPONENTS = {"vae": 1, "lima": 4, "svae": 10, "kvae": 3}
+_COMPONENTS = {"vae": 1, "lima": 4, "svae": 10, "kvae": 3, "ladder": 1}
+# The ladder's widths are those of each cell of a map, and it learns most from many small steps.
+_DEFAULTS = {  # For the ladder, and for the other models.
+    "latent_size": (4, 32),
+    "hidden_size": (32, 128),
+    "batch_size": (16, 128),
+    "learning_rate": (0.006, 0.002),
+    "kl_warmup_epochs": (0.0, 2.0),
+}
 _LEAST_STEPS_PER_EPOCH = 50
 _MOST_VALIDATION_IMAGES = 1000
 # With fewer, an encoder does better to learn its own directions.
@@ -39,10 +48,11 @@ RULES = {
         "two whole numbers, for the encoder and the decoder", options.whole(0), range(2, 3)
     ),
     "channels": options.WIDTHS,
+    "levels": options.several("one to six whole numbers above 0", options.COUNT, range(1, 7)),
     "weight_decay": options.NOT_NEGATIVE,
     **dict.fromkeys(("num_components", "latent_size", "hidden_size"), options.COUNT),
     **dict.fromkeys(("pretraining_epochs", "elbo_epochs"), options.whole(0)),
-    **dict.fromkeys(("shared_trunk", "whiten"), options.SWITCH),
+    **dict.fromkeys(("shared_trunk", "whiten", "pixel_embeddings"), options.SWITCH),
 }
 
 
@@ -78,6 +88,8 @@ class ImageSettings:
     patience: int
     dtype: str
     whiten: bool = False
+    levels: tuple[int, ...] = Ladder.levels
+    pixel_embeddings: bool = True
     contrast_weight: float = autoencoder.Criterion.contrast_weight
     free_bits: float = autoencoder.Criterion.free_bits
 
@@ -94,8 +106,13 @@ class ImageSettings:
         is_elbo = chosen.setdefault("objective", "vae") in autoencoder.ELBO_OBJECTIVES
         chosen.setdefault("importance_samples", 1 if is_elbo else 5)
         chosen.setdefault("num_components", _COMPONENTS[chosen["model"]])
-        chosen.setdefault("likelihood", pixels.choose_likelihood(images))
-        dense, binary = chosen["network"] == "dense", chosen["likelihood"] == "bernoulli"
+        is_ladder, likelihood = chosen["model"] == "ladder", pixels.choose_likelihood(images)
+        chosen = {name: both[not is_ladder] for name, both in _DEFAULTS.items()} | chosen
+        is_shaded = likelihood == "logistic"
+        chosen.setdefault("likelihood", "mixture" if is_ladder and is_shaded else likelihood)
+        dense = chosen["network"] == "dense" and not is_ladder
+        binary = chosen["likelihood"] == "bernoulli"
+        chosen.setdefault("pixel_embeddings", dense or not chosen["shared_trunk"])
         chosen.setdefault("whiten", dense and not binary and len(images) >= _LEAST_IMAGES_TO_WHITEN)
         kept = len(images) - held_out_count(len(images), chosen["validation_share"])
         one_pass = math.ceil(kept / chosen["batch_size"])
@@ -107,11 +124,11 @@ class ImageSettings:
     def _check_memory(self, image_shape: tuple[int, ...]) -> None:
         partners = self.reflective_samples if self.objective == "rae" else 0
         draws = self.batch_size * self.importance_samples * (1 + partners)
-        needed = _BYTES_PER_VALUE * draws * self.build(image_shape, 1).values_per_draw
+        needed = _BYTES_PER_VALUE * draws * self.build(image_shape, 1).values_per_training_draw
         if needed > (memory := mesh.memory_bytes()):
             raise InputError(
-                f"A training step would need about {needed / 1e9:,.0f} GB, and there are "
-                f"{memory / 1e9:,.0f}. Lower `batch_size`, the images' size or "
+                f"A training step would need about {needed / 1e9:,.1f} GB, and there are "
+                f"{memory / 1e9:,.1f}. Lower `batch_size`, the images' size or "
                 "`importance_samples`, which counts the draws in training, not those in scoring."
             )
 
@@ -119,11 +136,16 @@ class ImageSettings:
         """Why each setting that has no effect has none."""
         found = options.unused_by_objective(self.objective)
         if self.model != "lima":
-            found |= dict.fromkeys(_LIMA_DEFAULTS, "the model is not LIMA")
-        if self.network == "dense":
-            found["channels"] = "the network is dense"
-        elif self.model != "lima":
-            found["embedding_size"] = "the decoder is convolutional"
+            found |= dict.fromkeys((*_LIMA_DEFAULTS, "pixel_embeddings"), "the model is not LIMA")
+        if self.model == "ladder":
+            others = ("network", "blocks", "channels", "embedding_size")
+            found |= dict.fromkeys(others, "the ladder's sizes are `levels` and `hidden_size`")
+        else:
+            found["levels"] = "the model is not the ladder"
+            if self.network == "dense":
+                found["channels"] = "the network is dense"
+            elif self.model != "lima" or not self.pixel_embeddings:
+                found["embedding_size"] = "the decoder is convolutional"
         if not self.validation_share:
             found["patience"] = "`validation_share` is 0"
         return found
@@ -149,7 +171,10 @@ class ImageSettings:
                 num_components=self.num_components,
                 noise=self.noise,
                 shared_trunk=self.shared_trunk,
+                pixel_embeddings=self.pixel_embeddings,
             )
+        if self.model == "ladder":
+            return Ladder(*common, levels=self.levels)
         if self.model == "svae":
             return SVAE(*common, num_images=num_images, num_components=self.num_components)
         return KVAE(VAE(*common), self.num_components) if self.model == "kvae" else VAE(*common)
@@ -166,9 +191,16 @@ def _check_together(settings: Mapping[str, Any], image_shape: tuple[int, ...]) -
     for name, default in _LIMA_DEFAULTS.items():
         if model != "lima" and settings[name] != default:
             raise InputError(f"`{name}` is a setting of LIMA, and the model is {model}.")
-    if model == "vae" and settings.get("num_components", 1) != 1:
+    if _COMPONENTS[model] == 1 and settings.get("num_components", 1) != 1:
         raise InputError("A VAE has one component. For more, choose lima, svae or kvae.")
-    if settings.get("whiten") and settings["network"] != "dense":
+    is_dense = settings["network"] == "dense" and model != "ladder"
+    is_one_network = settings["shared_trunk"] and not is_dense
+    if model == "lima" and settings.get("pixel_embeddings") is False and not is_one_network:
+        raise InputError(
+            'LIMA does without `pixel_embeddings` only with `network="convolutional"` and a '
+            "`shared_trunk`."
+        )
+    if settings.get("whiten") and not is_dense:
         raise InputError(
             "`whiten` is a setting of the dense network. Convolutions need the pixels."
         )

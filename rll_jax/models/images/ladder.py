@@ -103,7 +103,7 @@ class Ladder(VAE):
         return self.render(self.descend(variables, None, mixed, len(shares))[0])
 
     def guess(self, variables: Variables, x: jax.Array, is_hidden: jax.Array) -> jax.Array:
-        """The posterior would copy the hidden pixels, so the lower rungs take their priors there."""
+        """A posterior would copy the hidden pixels, so lower rungs take their priors there."""
         hidden = is_hidden.reshape(-1, *self.sizes.image_shape[:2], 1).astype(jnp.float32)
 
         def choose(rung: int, mean: jax.Array, log_std: jax.Array) -> jax.Array:

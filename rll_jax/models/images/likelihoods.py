@@ -158,7 +158,7 @@ class LogisticMixture(Likelihood):
     parameters = components * (Coupled.parameters + 1)
 
     def calibrate(self, raw: jax.Array, mean: jax.Array, std: jax.Array) -> jax.Array:
-        """The components start at different scales, and their locations are offsets from the first."""
+        """The components start at different scales, and their locations follow the first's."""
         parts, logits = self._parts(raw)
         is_later = jnp.arange(self.components)[:, None, None, None] > 0
         is_location, is_scale = jnp.eye(Coupled.parameters)[:2, :, None, None]

@@ -7,6 +7,7 @@ from sklearn import base, exceptions, metrics
 
 import rll_jax
 from rll_jax.preprocessing import pixels
+from rll_jax.training import mesh
 
 RNG = np.random.default_rng(0)
 PATTERNS, LABELS = RNG.random((3, 6, 6)) < 0.5, RNG.integers(3, size=600)
@@ -17,6 +18,7 @@ TRUTH = np.log(1 / 3) + 36 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95))
 SMALL = {"latent_size": 2, "hidden_size": 16, "embedding_size": 16, "blocks": (0, 0)}
 SMALL |= {"epochs": 12, "batch_size": 64, "learning_rate": 0.01, "validation_share": 0.0}
 OWN = {"vae": {}, "lima": {"pretraining_epochs": 2}, "svae": {"num_components": 3}, "kvae": {}}
+OWN["ladder"] = {"levels": (1, 1), "blocks": (2, 3), "embedding_size": 128}
 
 
 def make(name="vae", **options):
@@ -50,6 +52,43 @@ def test_each_model_learns_the_distribution_and_survives_saving(name, tmp_path):
     np.testing.assert_array_equal(loaded.score_samples(TEST), model.score_samples(TEST))
     np.testing.assert_array_equal(loaded.transform(TEST), model.transform(TEST))
     np.testing.assert_array_equal(loaded.sample(200, random_state=1), samples)
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_each_model_fills_in_without_peeking_and_interpolates(name):
+    model, hidden = fitted(name), np.zeros((6, 6), bool)
+    hidden[2:4, 2:5] = True
+    filled = model.fill(TEST, hidden)
+    np.testing.assert_array_equal(filled[:, ~hidden], TEST[:, ~hidden])
+    assert np.abs(filled - PATTERNS[LABELS[500:]])[:, hidden].mean() < 0.15
+    np.testing.assert_array_equal(model.fill(np.where(hidden, 1 - TEST, TEST), hidden), filled)
+
+    path = model.interpolate(*np.float32(PATTERNS[:2]), steps=5)
+    assert path.shape == (5, 6, 6)
+    errors = np.abs(path[[0, -1]] - PATTERNS[:2]).mean((1, 2))
+    # The kVAE follows one VAE, which has learned one of the patterns.
+    assert (errors.min() if name == "kvae" else errors.max()) < 0.1
+
+
+def test_a_plain_picture_is_the_likeliest_and_yet_the_oddest():
+    rng = np.random.default_rng(0)
+    photos = np.uint8(rng.normal(128, 20, (300, 8, 8, 1)) + rng.normal(0, 2, (300, 8, 8, 3)))
+    model = make(likelihood="coupled", epochs=4).fit(photos)
+    assert model.score(photos) > make(epochs=4).fit(photos).score(photos) + 100
+    photos[0] = 128
+    assert model.score_samples(photos).argmax() == model.oddness(photos).argmax() == 0
+
+
+def test_a_containers_memory_limit_refuses_a_step_that_the_machine_could_hold(
+    tmp_path, monkeypatch
+):
+    limit = tmp_path / "memory.max"
+    monkeypatch.setattr(mesh, "_CONTAINER_LIMITS", [limit])
+    limit.write_text("max\n")
+    assert mesh.memory_bytes() > 1e8
+    limit.write_text("100000000\n")
+    with pytest.raises(rll_jax.InputError, match="Lower `batch_size`"):
+        rll_jax.ImageModel("ladder", batch_size=256).fit(np.full((9, 32, 32, 3), 9, np.uint8))
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
@@ -149,13 +188,16 @@ def test_it_clones_and_says_when_it_is_not_fitted():
         ({"model": "vae", "noise": "pixel"}, TEST, "`noise` is a setting of LIMA"),
         ({"model": "vae", "num_components": 2}, TEST, "one component"),
         ({"epochs": 3, "elbo_epochs": 3}, TEST, "elbo_epochs"),
-        ({"latent_size": None}, TEST, "`latent_size` must be a whole number"),
+        ({"embedding_size": None}, TEST, "`embedding_size` must be a whole number"),
+        ({"model": "ladder", "levels": (1, 0)}, TEST, "`levels` must be one to six"),
+        ({"model": "ladder", "whiten": True}, TEST, "Convolutions need the pixels"),
+        ({"pixel_embeddings": False}, TEST, "only with `network"),
         ({"blocks": (1,)}, TEST, "two whole numbers"),
         ({"learning_rate": np.nan}, TEST, "above 0"),
         ({"dtype": "float16"}, TEST, "`dtype` must be one of"),
         ({"random_state": -1}, TEST, "seed"),
         ({"whiten": True, "network": "convolutional"}, TEST, "`whiten` is a setting of the dense"),
-        ({"importance_samples": 10**9}, TEST, r"would need about [\d,]+ GB.*`importance_samples`"),
+        ({"importance_samples": 10**9}, TEST, r"would need about [\d,.]+ GB.*`importance_samples`"),
         ({}, 255.0 * TEST, "from 0 to 255"),
         ({}, TEST.reshape(100, -1), r"images are \[N, H, W\]"),
         ({}, [TEST[0], TEST[1, 1:]], "differ in size"),
@@ -175,6 +217,11 @@ def test_bad_requests_are_refused():
         model.score(TEST, importance_samples=0)
     with pytest.raises(rll_jax.InputError, match="`n` must be"):
         model.sample(0)
+    for hidden in (np.ones((6, 5), bool), np.full((6, 6), 0.5)):
+        with pytest.raises(rll_jax.InputError, match="`hidden` must be true or false"):
+            model.fill(TEST, hidden)
+    with pytest.raises(rll_jax.InputError, match="one number for each"):
+        model.oddness(TEST, log_likelihoods=[0.0])
 
 
 def test_greys_are_coins_and_the_likelihood_follows_the_data():

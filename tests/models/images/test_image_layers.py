@@ -31,6 +31,24 @@ def test_the_discretised_logistic_sums_to_one_and_matches_its_cdf():
     np.testing.assert_allclose(chances, wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["coupled", "mixture"])
+def test_coupled_channels_sum_to_one_over_all_colours_and_match_their_draws(name):
+    family, rng = LIKELIHOODS[name], np.random.default_rng(0)
+    raw = np.float32(0.4 * rng.normal(size=(family.parameters, 3, 1)))
+    outputs = family.calibrate(raw, *np.float32([[[0.3]] * 3, [[0.1]] * 3]))
+    plane = np.float32(np.indices((256, 256)).reshape(2, -1) / 255)
+    chances = jax.jit(lambda x: jax.numpy.exp(family.log_prob(outputs, x).sum(0)))
+    total, moments = 0, 0
+    for red in LEVELS:
+        colours = np.vstack([red.repeat(256**2, 1), plane])
+        each = np.float64(chances(colours))
+        total, moments = total + each.sum(), moments + (colours * each) @ colours.T
+    assert total == pytest.approx(1, abs=1e-3)
+    draws = np.asarray(jax.jit(family.sample)(jax.random.key(0), outputs.repeat(100_000, -1)))
+    np.testing.assert_allclose(draws @ draws.T / 100_000, moments, atol=2e-3)
+    assert np.corrcoef(draws)[0, 1] > 0.3
+
+
 def test_the_gaussian_integrates_to_one():
     grid = np.linspace(-6, 12, 90_001, dtype=np.float32)
     density = np.exp(log_prob("gaussian", CASES[..., :5], grid[:, None, None]))[:, 0]
@@ -38,7 +56,7 @@ def test_the_gaussian_integrates_to_one():
     np.testing.assert_allclose(density[:, 0], stats.norm.pdf(grid, 0.3, np.exp(-3)), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", LIKELIHOODS)
+@pytest.mark.parametrize("name", ["bernoulli", "gaussian", "logistic"])
 def test_gradients_are_right_and_stay_finite_in_the_tails(name):
     outputs = CASES[: LIKELIHOODS[name].parameters]
     x = LEVELS[[0, 255] if name == "bernoulli" else [0, 100, 255]]

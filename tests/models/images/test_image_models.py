@@ -12,6 +12,7 @@ from rll_jax.losses import _partners
 from rll_jax.models.autoencoder import Criterion
 from rll_jax.models.images import mixture
 from rll_jax.models.images.kvae import KVAE
+from rll_jax.models.images.ladder import Ladder
 from rll_jax.models.images.likelihoods import LIKELIHOODS
 from rll_jax.models.images.lima import LIMA, Mixture
 from rll_jax.models.images.networks import Architecture
@@ -102,6 +103,25 @@ def test_importance_sampling_and_drawn_images_agree_with_quadrature(name):
     np.testing.assert_allclose(shares, found, atol=0.015)
 
 
+def test_the_ladders_scores_sum_to_one_and_agree_with_its_samples_and_its_bound():
+    model, rng = Ladder(TINY, COIN, levels=(1, 1)), np.random.default_rng(0)
+    start = jax.jit(model.init)(KEY, *np.full((2, 1, 3), 0.4, np.float32))
+    moved = jax.tree.map(lambda x: np.float32(x + 0.2 * rng.normal(size=x.shape)), start.params)
+    variables = start._replace(params=moved)
+    found = np.exp(estimate(model, variables, 20_001))
+    assert found.sum() == pytest.approx(1, abs=0.02)
+    drawn = jax.jit(model.generate, static_argnums=(2, 3))(variables, KEY, 40_000, True)
+    shares = (np.asarray(drawn)[:, None] == EVERY_IMAGE).all((2, 3)).mean(0)
+    np.testing.assert_allclose(shares, found, atol=0.015)
+
+    x = EVERY_IMAGE.repeat(2000, 0)
+    objective = jax.jit(functools.partial(model.objective, step=0, train=True))
+    loss, (metrics, _) = objective(*variables, x, KEY)
+    assert min(metrics["kl_0"], metrics["kl_1"]) > 0.01
+    weights = jax.jit(model.log_weights, static_argnums=3)(variables, x, KEY, 1)
+    assert -loss == pytest.approx(weights.mean(), abs=0.03)
+
+
 def test_scoring_holds_a_bounded_number_of_draws_and_uses_as_many_as_asked():
     held = []
 
@@ -147,9 +167,10 @@ def test_limas_colour_pixel_is_a_mixture_that_sums_to_one_for_every_code(codes, 
     np.testing.assert_allclose(chances[70 * 256 + 200], wanted[0], rtol=1e-3)
 
 
-@pytest.mark.parametrize("shared", [True, False])
-def test_pretraining_makes_every_network_the_vae(shared):
-    model = LIMA(TINY, COIN, num_components=3, shared_trunk=shared)
+@pytest.mark.parametrize(("shared", "dense"), [(True, True), (False, True), (True, False)])
+def test_pretraining_makes_every_network_the_vae(shared, dense):
+    sizes = dataclasses.replace(TINY, channels=() if dense else (2,))
+    model = LIMA(sizes, COIN, num_components=3, shared_trunk=shared, pixel_embeddings=dense)
     vae, z = random_variables(model.pretraining_model), np.float32([[-1], [2]])
     no_jitter = jax.tree.map(np.zeros_like, random_variables(model).params)
     started = vae._replace(params=jax.jit(model.start_from)(no_jitter, vae.params))
@@ -190,13 +211,18 @@ def test_the_reflective_objective_scores_each_image_under_its_partners_codes(nam
         ("svae", "contrast", "logistic"),
         ("svae", "rae", "logistic"),
         ("kvae", "contrast", "gaussian"),
-        ("kvae", "rae", "logistic"),
+        ("kvae", "rae", "coupled"),
+        ("convolutional_lima", "vae", "coupled"),
+        ("ladder", "rae", "mixture"),
+        ("ladder", "contrast", "gaussian"),
     ],
 )
 def test_models_take_any_objective_and_likelihood_with_convolutions(name, objective, likelihood):
     sizes = dataclasses.replace(TINY, image_shape=(5, 7, 3), channels=(2, 3), dtype="bfloat16")
+    others = {"kvae": MODELS["vae"], "ladder": Ladder(TINY, COIN, levels=(1, 1))}
+    others["convolutional_lima"] = dataclasses.replace(MODELS["lima"], pixel_embeddings=False)
     model = dataclasses.replace(
-        MODELS["vae" if name == "kvae" else name],
+        (MODELS | others)[name],
         sizes=sizes,
         likelihood=LIKELIHOODS[likelihood],
         criterion=Criterion(objective),

@@ -1,0 +1,32 @@
+"""How odd an image is, once its likelihood is corrected for how plain it is.
+
+See *Input Complexity and Out-of-distribution Detection with Likelihood-based Generative Models*
+(Serra and others).
+"""
+
+import io
+import math
+
+import numpy as np
+from PIL import Image
+
+# What every PNG file spends on its signature and its chunks.
+_OVERHEAD_BYTES = 57
+
+
+def of(images: np.ndarray, nats: np.ndarray, likelihood: str) -> np.ndarray:
+    """[N] the model's bits per dimension for [N, H, W, C] images, less those of PNG."""
+    bits = -nats / math.log(2) / images[0].size
+    if likelihood == "bernoulli":  # PNG's size varies more among drawings than the model's does.
+        return bits
+    if likelihood == "gaussian":  # A level is 1 / 255 wide.
+        bits += math.log2(255)
+    return bits - np.array([_png_bits(image) for image in images]) / images[0].size
+
+
+def _png_bits(image: np.ndarray) -> int:
+    levels = image if image.dtype == np.uint8 else np.rint(255 * image).astype(np.uint8)
+    file = io.BytesIO()
+    is_rgb = levels.shape[-1] == 3
+    Image.fromarray(levels if is_rgb else np.vstack(np.moveaxis(levels, -1, 0))).save(file, "PNG")
+    return 8 * (file.tell() - _OVERHEAD_BYTES)
