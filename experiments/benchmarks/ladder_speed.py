@@ -1,4 +1,4 @@
-"""The default ladder on colour images of 32 x 32: one training step here and in PyTorch."""
+"""The ladder's default network on colour images of 32 x 32: one training step here and in PyTorch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +20,8 @@ _SHAPE = (32, 32, 3)
 
 def run(*, batches: Sequence[int] = (32, 256), rounds: int = 5) -> None:
     """Times a whole step with the coupled likelihood: the ELBO, gradient, clipping and AdamW.
+
+    PyTorch runs eagerly, and both have the allocator settings of `rll-images`.
 
     Args:
         batches: Images per step.

@@ -102,6 +102,8 @@ def settings_for(data: str, row: str, epochs: int | None = None) -> dict[str, An
     settings: dict[str, Any] = (
         plan.settings | {"model": row.partition("_")[0]} | (plan.kvae if row == "kvae" else {})
     )
+    if settings["model"] == "lima" and "channels" in settings:
+        settings["pixel_embeddings"] = False
     if row == "vae_mixture":
         settings["likelihood"] = "mixture"
     elif row != "vae":

@@ -40,7 +40,9 @@ def run(
     fits, odd = [], []
     for row in rows:
         data, settings = ROWS[row]
-        runs = cells.seeded(workdir, _measure, data_dir, seeds, data=data, **settings)
+        runs = cells.seeded(
+            workdir, _measure, data_dir, seeds, data=data, scoring=SCORING[data], **settings
+        )
         digits = {"minutes": 1, "nats": 2, "bits": 3}
         figures = [cells.spread((run[name] for run in runs), n) for name, n in digits.items()]
         rungs = ", ".join(f"{x:,.1f}" for x in np.mean([run["rungs"] for run in runs], 0))
@@ -49,25 +51,35 @@ def run(
             areas = np.transpose([run["odd"][kind] for run in runs])
             odd.append([f"`{row}`", kind, *(cells.spread(each, 3) for each in areas)])
     header = ["Row", "Parameters", "Minutes", "Nats", "Bits per dimension", "Nats in each rung"]
-    odd_header = ["Row", "Odd images", "`oddness`", "Raw likelihood", "Nearest neighbour"]
+    odd_header = [
+        "Row",
+        "Odd images",
+        "`oddness`",
+        "Raw likelihood",
+        "PNG alone",
+        "Nearest neighbour",
+    ]
     return f"{cells.markdown(header, fits)}\n\n{cells.markdown(odd_header, odd)}"
 
 
-def _measure(data_dir: str | None, data: str, seed: int, **settings: Any) -> dict[str, Any]:
+def _measure(
+    data_dir: str | None, data: str, scoring: tuple[int, int], seed: int, **settings: Any
+) -> dict[str, Any]:
     train, test = labelled.read_images(data, data_dir=data_dir)
     assert test is not None
     start = time.perf_counter()
     model = rll_jax.ImageModel("ladder", **settings, validation_share=0, random_state=seed)
     model.fit(train.inputs)
     minutes = (time.perf_counter() - start) / 60
-    count, samples = SCORING[data]
+    count, samples = scoring
     usual = np.asarray(test.inputs[:count])
     scores = model.score_samples(usual, importance_samples=samples)
     areas = {}
-    for kind, images in _odd_images(data_dir).items() if data == "cifar10" else ():
+    for kind, images in _odd_images(data_dir, test.inputs).items() if data == "cifar10" else ():
         both = np.concatenate([usual, images])
         nats = np.r_[scores, model.score_samples(images, importance_samples=samples)]
-        rankings = model.oddness(both, log_likelihoods=nats), -nats, _distances(train.inputs, both)
+        ours, png = (model.oddness(both, log_likelihoods=x) for x in (nats, 0 * nats))
+        rankings = ours, -nats, png, _distances(train.inputs, both)
         is_odd = np.arange(len(both)) >= len(usual)
         areas[kind] = [metrics.roc_auc_score(is_odd, ranking) for ranking in rankings]
     return {
@@ -80,14 +92,15 @@ def _measure(data_dir: str | None, data: str, seed: int, **settings: Any) -> dic
     }
 
 
-def _odd_images(data_dir: str | None) -> dict[str, np.ndarray]:
+def _odd_images(data_dir: str | None, photos: Any) -> dict[str, np.ndarray]:
     digits = labelled.read_images("mnist", data_dir=data_dir)[0].inputs[:_ODD_IMAGES]
     top, bottom = np.random.default_rng(0).integers(256, size=(2, _ODD_IMAGES, 1, 1, 3))
     fades = top + (bottom - top) * np.linspace(0, 1, 32)[:, None, None]
     return {
         "Digits": np.pad(digits, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, -1),
-        "One colour": np.tile(top, (1, 32, 32, 1)).astype(np.uint8),
         "Fades between two colours": fades.repeat(32, 2).astype(np.uint8),
+        # PNG finds these as hard as any photo.
+        "Photos with red and green swapped": photos[-_ODD_IMAGES:][..., [1, 0, 2]],
     }
 
 

@@ -69,8 +69,8 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             in place of its pixels. By default it does from 10,000 images, if they are not binary.
         noise: Whether LIMA draws its noise once for each "image", or for each "pixel".
         shared_trunk: Whether LIMA's networks share all but their last layer.
-        pixel_embeddings: Whether LIMA's decoder is dense, with an embedding for each pixel. By
-            default it is, unless the network is convolutional and the trunk is shared.
+        pixel_embeddings: Whether LIMA's decoder is dense, with an embedding for each pixel. If
+            not, it is convolutional, and so must `network` be.
         importance_samples: Draws for each training image. By default 5 for IWAE and RAE, else 1.
         alpha: The reflective weight, from 0 to 1.
         adaptive: Whether the reflective term applies only to images whose code is ignored.
@@ -122,7 +122,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         whiten: bool | None = None,
         noise: str = "image",
         shared_trunk: bool = True,
-        pixel_embeddings: bool | None = None,
+        pixel_embeddings: bool = True,
         importance_samples: int | None = None,
         alpha: float = 0.01,
         adaptive: bool = True,
@@ -188,7 +188,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             DivergenceError: If the loss turns NaN or runs away.
         """
         with self._fitting() as checked:
-            images, seed = _check(X), checked["random_state"]
+            images, seed = as_images(_stacked(X), name="X"), checked["random_state"]
             settings = ImageSettings.resolve(checked, images)
             images = pixels.widen_bits(images, settings.likelihood)
             with self._claim(
@@ -250,16 +250,16 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             X: The images. What they hold at the hidden pixels is never read.
             hidden: [H, W] or [N, H, W], true at the pixels to fill in.
         """
-        images, marks = self._images(X), np.asarray(hidden)
-        if (
-            marks.shape not in (images.shape[1:3], images.shape[:3])
-            or marks.dtype.kind not in "bui"
-        ):
+        array, marks = self._array(X), np.asarray(hidden)
+        shape = array.shape[:3]
+        if marks.shape not in (shape[1:], shape) or marks.dtype.kind not in "bui":
             raise InputError(
-                f"`hidden` must be true or false for each pixel, in the shape {images.shape[1:3]} "
-                f"or {images.shape[:3]}. It holds {marks.dtype} in the shape {marks.shape}."
+                f"`hidden` must be true or false for each pixel, in the shape {shape[1:]} "
+                f"or {shape}. It holds {marks.dtype} in the shape {marks.shape}."
             )
-        marks = np.broadcast_to(marks != 0, images.shape[:3])
+        marks, array = np.broadcast_to(marks != 0, shape), array.copy()
+        array[marks] = 0
+        images = self._images(array)
         guesses = self._map(_fill, images, marks.reshape(len(images), 1, -1))
         given = images / (255 if images.dtype == np.uint8 else 1)
         filled = np.where(marks[..., None], pixels.to_images(guesses, self.image_shape_), given)
@@ -267,7 +267,12 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
 
     def interpolate(self, first: Any, last: Any, steps: int = 8) -> np.ndarray:
         """So many pictures, whose codes lead in a straight line from one image's to another's."""
-        ends = pixels.for_encoding(self._images([first, last]), self._settings.likelihood)
+        check_is_fitted(self)
+        for name, end in {"first": first, "last": last}.items():
+            if np.shape(end) not in (self._shape, self.image_shape_, self._shape[:2]):
+                raise InputError(f"`{name}` must be one image of shape {self._shape}.")
+        each = (self._images([end]) for end in (first, last))
+        ends = np.concatenate([pixels.for_encoding(x, self._settings.likelihood) for x in each])
         shares = np.linspace(0, 1, options.whole(2).check("steps", steps), dtype=np.float32)
         return self._pictures(np.asarray(_between(self._model, self._variables, ends, shares)))
 
@@ -346,9 +351,14 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
         self._model = settings.build(self.image_shape_, kept)
         _, self.num_parameters_ = fitting.measure(self._model, self.image_shape_)
 
-    def _images(self, X: Any) -> np.ndarray:
+    def _array(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        images = _check(X)
+        if (array := _stacked(X)).shape == self._shape and self._shape[1:] != self._shape[:2]:
+            raise InputError("X is a single image, and must be a batch: give X[None].")
+        return array
+
+    def _images(self, X: Any) -> np.ndarray:
+        images = as_images(self._array(X), name="X")
         if images.shape[1:] != self.image_shape_:
             raise InputError(
                 f"X has shape {np.shape(X)}, but the model takes images of shape {self._shape}."
@@ -401,9 +411,8 @@ def _note_training(settings: ImageSettings, trained: int) -> None:
         )
 
 
-def _check(X: Any) -> np.ndarray:
+def _stacked(X: Any) -> np.ndarray:
     try:
-        array = np.asarray(X)
+        return np.asarray(X)
     except ValueError:
         raise InputError("The images in X differ in size. Resize them to one shape.") from None
-    return as_images(array, name="X")

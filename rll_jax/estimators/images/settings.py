@@ -37,7 +37,12 @@ _MOST_VALIDATION_IMAGES = 1000
 _LEAST_IMAGES_TO_WHITEN = 10_000
 # What a training step holds for each decoded value, as XLA reports it.
 _BYTES_PER_VALUE = 16
-_LIMA_DEFAULTS = {"noise": "image", "shared_trunk": True, "pretraining_epochs": 0}
+_LIMA_DEFAULTS = {
+    "noise": "image",
+    "shared_trunk": True,
+    "pixel_embeddings": True,
+    "pretraining_epochs": 0,
+}
 
 RULES = {
     "model": options.one_of(_COMPONENTS),
@@ -112,7 +117,6 @@ class ImageSettings:
         chosen.setdefault("likelihood", "mixture" if is_ladder and is_shaded else likelihood)
         dense = chosen["network"] == "dense" and not is_ladder
         binary = chosen["likelihood"] == "bernoulli"
-        chosen.setdefault("pixel_embeddings", dense or not chosen["shared_trunk"])
         chosen.setdefault("whiten", dense and not binary and len(images) >= _LEAST_IMAGES_TO_WHITEN)
         kept = len(images) - held_out_count(len(images), chosen["validation_share"])
         one_pass = math.ceil(kept / chosen["batch_size"])
@@ -136,7 +140,7 @@ class ImageSettings:
         """Why each setting that has no effect has none."""
         found = options.unused_by_objective(self.objective)
         if self.model != "lima":
-            found |= dict.fromkeys((*_LIMA_DEFAULTS, "pixel_embeddings"), "the model is not LIMA")
+            found |= dict.fromkeys(_LIMA_DEFAULTS, "the model is not LIMA")
         if self.model == "ladder":
             others = ("network", "blocks", "channels", "embedding_size")
             found |= dict.fromkeys(others, "the ladder's sizes are `levels` and `hidden_size`")
@@ -192,10 +196,10 @@ def _check_together(settings: Mapping[str, Any], image_shape: tuple[int, ...]) -
         if model != "lima" and settings[name] != default:
             raise InputError(f"`{name}` is a setting of LIMA, and the model is {model}.")
     if _COMPONENTS[model] == 1 and settings.get("num_components", 1) != 1:
-        raise InputError("A VAE has one component. For more, choose lima, svae or kvae.")
+        raise InputError(f"A {model} has one component. For more, choose lima, svae or kvae.")
     is_dense = settings["network"] == "dense" and model != "ladder"
     is_one_network = settings["shared_trunk"] and not is_dense
-    if model == "lima" and settings.get("pixel_embeddings") is False and not is_one_network:
+    if not (settings["pixel_embeddings"] or is_one_network):
         raise InputError(
             'LIMA does without `pixel_embeddings` only with `network="convolutional"` and a '
             "`shared_trunk`."

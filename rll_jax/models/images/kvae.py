@@ -104,11 +104,12 @@ class KVAE:
         return each[picks, jnp.arange(count)]
 
     def between(self, variables: Variables, ends: jax.Array, shares: jax.Array) -> jax.Array:
-        """Follows the codes of the VAE that suits both ends best."""
+        """The VAEs share no codes, so this fades from the first image's VAE to the last's."""
         each = self._map(
             lambda one, _: self.member.between(one, ends, shares), variables, jax.random.key(0)
         )
-        return each[self.summarise(variables, ends).weights.sum(0).argmax()]
+        first, last = each[self.summarise(variables, ends).weights.argmax(1)]
+        return first + shares[:, None, None] * (last - first)
 
     guess = VAE.guess
 

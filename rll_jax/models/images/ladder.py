@@ -106,9 +106,11 @@ class Ladder(VAE):
         """A posterior would copy the hidden pixels, so lower rungs take their priors there."""
         hidden = is_hidden.reshape(-1, *self.sizes.image_shape[:2], 1).astype(jnp.float32)
 
+        kept = self.levels[-1] if len(self.levels) > 1 else 0
+
         def choose(rung: int, mean: jax.Array, log_std: jax.Array) -> jax.Array:
             share = jax.image.resize(hidden, (*mean.shape[:3], 1), "linear")
-            return jnp.where(share > 0.5, 0, mean) if rung >= self.levels[-1] else mean
+            return jnp.where(share > 0.5, 0, mean) if rung >= kept else mean
 
         return self.render(self.descend(variables, x, choose)[0])
 

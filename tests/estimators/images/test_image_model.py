@@ -61,13 +61,12 @@ def test_each_model_fills_in_without_peeking_and_interpolates(name):
     filled = model.fill(TEST, hidden)
     np.testing.assert_array_equal(filled[:, ~hidden], TEST[:, ~hidden])
     assert np.abs(filled - PATTERNS[LABELS[500:]])[:, hidden].mean() < 0.15
-    np.testing.assert_array_equal(model.fill(np.where(hidden, 1 - TEST, TEST), hidden), filled)
+    for marked in (np.where(hidden, np.nan, TEST), np.uint8(np.where(hidden, 255, TEST))):
+        np.testing.assert_array_equal(model.fill(marked, hidden), filled)
 
     path = model.interpolate(*np.float32(PATTERNS[:2]), steps=5)
     assert path.shape == (5, 6, 6)
-    errors = np.abs(path[[0, -1]] - PATTERNS[:2]).mean((1, 2))
-    # The kVAE follows one VAE, which has learned one of the patterns.
-    assert (errors.min() if name == "kvae" else errors.max()) < 0.1
+    assert np.abs(path[[0, -1]] - PATTERNS[:2]).mean((1, 2)).max() < 0.1
 
 
 def test_a_plain_picture_is_the_likeliest_and_yet_the_oddest():
@@ -77,6 +76,9 @@ def test_a_plain_picture_is_the_likeliest_and_yet_the_oddest():
     assert model.score(photos) > make(epochs=4).fit(photos).score(photos) + 100
     photos[0] = 128
     assert model.score_samples(photos).argmax() == model.oddness(photos).argmax() == 0
+    # PNG finds this one as simple as the rest, so only the model can tell.
+    photos[1, ..., 0] += 30
+    assert model.oddness(photos[1:]).argmax() == 0
 
 
 def test_a_containers_memory_limit_refuses_a_step_that_the_machine_could_hold(
@@ -220,6 +222,10 @@ def test_bad_requests_are_refused():
     for hidden in (np.ones((6, 5), bool), np.full((6, 6), 0.5)):
         with pytest.raises(rll_jax.InputError, match="`hidden` must be true or false"):
             model.fill(TEST, hidden)
+    with pytest.raises(rll_jax.InputError, match="single image"):
+        model.fill(TEST[0], np.eye(6, dtype=bool))
+    with pytest.raises(rll_jax.InputError, match="`first` must be one image"):
+        model.interpolate(TEST[:1], TEST[1])
     with pytest.raises(rll_jax.InputError, match="one number for each"):
         model.oddness(TEST, log_likelihoods=[0.0])
 

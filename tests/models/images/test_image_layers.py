@@ -47,6 +47,8 @@ def test_coupled_channels_sum_to_one_over_all_colours_and_match_their_draws(name
     draws = np.asarray(jax.jit(family.sample)(jax.random.key(0), outputs.repeat(100_000, -1)))
     np.testing.assert_allclose(draws @ draws.T / 100_000, moments, atol=2e-3)
     assert np.corrcoef(draws)[0, 1] > 0.3
+    gradient = jax.jit(jax.grad(lambda o: family.log_prob(o, np.eye(3)).sum()))
+    assert np.isfinite(gradient(10 * outputs)).all()
 
 
 def test_the_gaussian_integrates_to_one():

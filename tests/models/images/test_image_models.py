@@ -119,7 +119,7 @@ def test_the_ladders_scores_sum_to_one_and_agree_with_its_samples_and_its_bound(
     loss, (metrics, _) = objective(*variables, x, KEY)
     assert min(metrics["kl_0"], metrics["kl_1"]) > 0.01
     weights = jax.jit(model.log_weights, static_argnums=3)(variables, x, KEY, 1)
-    assert -loss == pytest.approx(weights.mean(), abs=0.03)
+    assert -float(loss) == pytest.approx(float(weights.mean()), abs=0.03)
 
 
 def test_scoring_holds_a_bounded_number_of_draws_and_uses_as_many_as_asked():
