@@ -1,4 +1,4 @@
-"""The ladder's default network on colour images of 32 x 32: one training step here and in PyTorch."""
+"""The ladder on colour images of 32 x 32: one training step here and in PyTorch."""
 
 from collections.abc import Sequence
 from typing import Any
