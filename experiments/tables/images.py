@@ -16,7 +16,7 @@ from rll_jax.evaluation import importance
 from . import cells
 
 # Each row's name, and its printed log-likelihoods on MNIST and CIFAR-10.
-ROWS = {
+ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "vae": ("VAE", {"mnist": -85.05, "cifar10": -2121}),
     "svae": ("SVAE", {"mnist": -85.58, "cifar10": -2144}),
     "kvae": ("kVAE", {"mnist": -87.61, "cifar10": -2217}),

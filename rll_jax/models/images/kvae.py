@@ -111,7 +111,9 @@ class KVAE:
         first, last = each[self.summarise(variables, ends).weights.argmax(1)]
         return first + shares[:, None, None] * (last - first)
 
-    guess = VAE.guess
+    def guess(self, variables: Variables, x: jax.Array, is_hidden: jax.Array) -> jax.Array:
+        """As a VAE does."""
+        return self.summarise(variables, x).reconstruction
 
     def objective(
         self, params: Any, model_state: Any, batch: Any, key: jax.Array, *, step: Any, train: bool

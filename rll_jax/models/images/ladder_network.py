@@ -94,7 +94,7 @@ class TopDown(nn.Module):
         for scale in reversed(range(len(self.levels))):
             for _ in range(self.levels[scale]):
                 maps, rung = _Step(self.sizes.latent_size)(
-                    maps, features and features[scale], lambda *q: choose(len(rungs), *q)
+                    maps, features[scale] if features else None, lambda *q: choose(len(rungs), *q)
                 )
                 rungs.append(rung)
             if scale:
