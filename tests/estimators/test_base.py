@@ -71,7 +71,7 @@ EXPECTED_FAILURES = {
 
 @parametrize_with_checks(
     [
-        Classifier(hidden=(), epochs=2, learning_rate=0.05),
+        Classifier(hidden=(), epochs=2, steps_per_epoch=10, members=("networks", "linear")),
         TopicsOfWholeNumbers("lda", num_topics=2, epochs=1),
         ImagesOfRows("vae", likelihood="gaussian", **SMALL),
     ],
@@ -113,7 +113,7 @@ def test_an_error_names_its_option_as_python_does(kind):
 
 def test_the_fits_of_a_search_share_a_workdir(tmp_path):
     def scores(workdir):
-        model = Classifier(hidden=(), workdir=workdir)
+        model = Classifier(hidden=(), steps_per_epoch=5, members=("networks",), workdir=workdir)
         search = GridSearchCV(
             model, {"epochs": [2, 1]}, cv=2, scoring="neg_log_loss", error_score="raise"
         )
