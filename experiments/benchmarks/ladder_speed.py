@@ -72,7 +72,7 @@ class _Rung(torch.nn.Module):
         gap = gap + functional.silu(self.bend(functional.silu(gap) + context))
         centre, prior_log_std = self.prior(context).chunk(2, 1)
         offset, log_std = self.posterior(gap).chunk(2, 1)
-        prior_log_std, log_std = 7 * (prior_log_std / 7).tanh(), 7 * (log_std / 7).tanh()
+        prior_log_std, log_std = 5 * (prior_log_std / 5).tanh(), 5 * (log_std / 5).tanh()
         value = centre + offset + log_std.exp() * torch.randn_like(offset)
         mean, log_std = offset * (-prior_log_std).exp(), log_std - prior_log_std
         kl = (0.5 * (mean**2 + (2 * log_std).expm1()) - log_std).sum()

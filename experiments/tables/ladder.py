@@ -19,7 +19,7 @@ _MINUTE = {"steps_per_epoch": 500, "epochs": 2}
 ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "brief": ("cifar10", _MINUTE),
     "brief_contrast": ("cifar10", _MINUTE | {"objective": "contrast"}),
-    "minutes": ("cifar10", {"steps_per_epoch": 500, "epochs": 8}),
+    "minutes": ("cifar10", {"steps_per_epoch": 500, "epochs": 7}),
     "hour": ("cifar10", {"epochs": 10}),
     "mnist": ("mnist", {"epochs": 10}),
 }

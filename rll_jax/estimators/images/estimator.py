@@ -84,7 +84,7 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             for the ladder.
         steps_per_epoch: By default one pass over the data, and at least 50.
         batch_size: Images per step: 128, or 16 for the ladder.
-        learning_rate: AdamW's step size: 0.002, or 0.006 for the ladder. It is constant, and the
+        learning_rate: AdamW's step size: 0.002, or 0.004 for the ladder. It is constant, and the
             parameters are averaged.
         weight_decay: AdamW's decay, per unit of the learning rate.
         validation_share: The share of the images, up to 1,000, held out for early stopping.

@@ -28,7 +28,7 @@ _DEFAULTS = {  # For the ladder, and for the other models.
     "latent_size": (4, 32),
     "hidden_size": (32, 128),
     "batch_size": (16, 128),
-    "learning_rate": (0.006, 0.002),
+    "learning_rate": (0.004, 0.002),
     "kl_warmup_epochs": (0.0, 2.0),
 }
 _LEAST_STEPS_PER_EPOCH = 50

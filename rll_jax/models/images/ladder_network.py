@@ -11,7 +11,7 @@ from rll_jax.models.images.networks import LECUN, SMALL, Architecture
 from rll_jax.models.maps import folded, unfolded
 
 # A log deviation approaches this smoothly, so that no odd image makes one overflow.
-_MOST_LOG_STD = 7.0
+_MOST_LOG_STD = 5.0
 
 
 class Rung(NamedTuple):

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 
 # A pixel that never changes would otherwise drive its scale to 0, and a density to infinity.
 _LEAST_LOG_SCALE = -7.0
+# Nothing holds the scale of a mixture's unused component, and far above this a level has no width.
+_MOST_LOG_SCALE = 20.0
 _LEAST_START_STD = 0.02
 _HALF_LEVEL = 0.5 / 255
 # Stands for the infinite edge of the first and last levels, and can be multiplied by zero.
@@ -219,7 +221,7 @@ def log_total(x: jax.Array) -> jax.Array:
 
 def _split(outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
     location, log_scale = jnp.unstack(outputs, axis=-3)
-    return location, jnp.maximum(log_scale, _LEAST_LOG_SCALE)
+    return location, log_scale.clip(_LEAST_LOG_SCALE, _MOST_LOG_SCALE)
 
 
 @jax.custom_jvp

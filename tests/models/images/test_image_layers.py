@@ -49,6 +49,7 @@ def test_coupled_channels_sum_to_one_over_all_colours_and_match_their_draws(name
     assert np.corrcoef(draws)[0, 1] > 0.3
     gradient = jax.jit(jax.grad(lambda o: family.log_prob(o, np.eye(3)).sum()))
     assert np.isfinite(gradient(10 * outputs)).all()
+    assert np.isfinite(gradient(outputs + 200)).all()
 
 
 def test_the_gaussian_integrates_to_one():
