@@ -10,13 +10,15 @@ import math
 import numpy as np
 from PIL import Image
 
+from rll_jax.evaluation import importance
+
 # What every PNG file spends on its signature and its chunks.
 _OVERHEAD_BYTES = 57
 
 
 def of(images: np.ndarray, nats: np.ndarray, likelihood: str) -> np.ndarray:
     """[N] the model's bits per dimension for [N, H, W, C] images, less those of PNG."""
-    bits = -nats / math.log(2) / images[0].size
+    bits = np.array([importance.bits_per_dimension(x, images.shape[1:]) for x in nats])
     if likelihood == "bernoulli":  # PNG's size varies more among drawings than the model's does.
         return bits
     if likelihood == "gaussian":  # A level is 1 / 255 wide.
