@@ -15,13 +15,14 @@ from rll_jax.evaluation import importance
 from . import cells
 
 _MINUTE = {"steps_per_epoch": 500, "epochs": 2}
+_DEEPER = {"hidden_size": 48, "learning_rate": 0.003}
 # Each row's data, and the settings that are not the defaults.
 ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "brief": ("cifar10", _MINUTE),
     "brief_contrast": ("cifar10", _MINUTE | {"objective": "contrast"}),
     "minutes": ("cifar10", {"steps_per_epoch": 500, "epochs": 7}),
-    "hour": ("cifar10", {"epochs": 10}),
-    "mnist": ("mnist", {"epochs": 10}),
+    "hour": ("cifar10", _DEEPER | {"levels": (4, 2, 1), "epochs": 7}),
+    "mnist": ("mnist", _DEEPER | {"levels": (1, 2, 2, 1), "batch_size": 32, "epochs": 12}),
 }
 # How many of the first test images are scored, and the importance samples for each.
 SCORING = {"cifar10": (2000, 5), "mnist": (1000, 100)}
@@ -69,7 +70,7 @@ def _measure(
     assert test is not None
     start = time.perf_counter()
     model = rll_jax.ImageModel("ladder", **settings, validation_share=0, random_state=seed)
-    model.fit(train.inputs)
+    model.set_params(progress=True).fit(train.inputs)
     minutes = (time.perf_counter() - start) / 60
     count, samples = scoring
     usual = np.asarray(test.inputs[:count])

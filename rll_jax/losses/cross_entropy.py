@@ -114,9 +114,10 @@ def reflective_sigmoid_cross_entropy(
     rare the label is. That finds most positives, at the price of many false alarms: lower
     `correction` to trade back. A label learns only from batches that hold both of its answers.
 
-    >>> loss = reflective_sigmoid_cross_entropy(jnp.array([-2.0, -2.0, 2.0]), jnp.array([0, 0, 1]))
-    >>> [round(x, 2) for x in loss.tolist()]
-    [-0.34, -0.34, -0.86]
+    Examples:
+        >>> logits, labels = jnp.array([-2.0, -2.0, 2.0]), jnp.array([0, 0, 1])
+        >>> [round(x, 2) for x in reflective_sigmoid_cross_entropy(logits, labels).tolist()]
+        [-0.34, -0.34, -0.86]
 
     Args:
         logits: [B], or [..., L] for L labels, whose leading axes form one batch. So a segmentation
