@@ -6,7 +6,9 @@ cd "$(dirname "$0")"
 # uv installs in seconds what takes pip minutes.
 [ -x .venv/bin/uv ] || .venv/bin/python -m pip install --quiet uv
 .venv/bin/uv pip install --quiet --python .venv -r requirements.txt
-# One thread for each worker's linear algebra, since the workers already fill the cores.
+# Without cached bytecode, every child process would spend half a minute on its imports.
+unset PYTHONDONTWRITEBYTECODE
+# One thread for each worker's libraries, since the workers already fill the cores.
+export OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 # Files keep their order, or the slow ones with few tests would come last and leave a core idle.
-OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --dist=loadfile \
-  --no-loadscope-reorder "$@"
+.venv/bin/python -m pytest --numprocesses=auto --dist=loadfile --no-loadscope-reorder "$@"

@@ -21,7 +21,7 @@ ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "brief": ("cifar10", _MINUTE),
     "brief_contrast": ("cifar10", _MINUTE | {"objective": "contrast"}),
     "minutes": ("cifar10", {"steps_per_epoch": 500, "epochs": 7}),
-    "hour": ("cifar10", _DEEPER | {"levels": (4, 2, 1), "epochs": 7}),
+    "hour": ("cifar10", _DEEPER | {"levels": (4, 2, 1), "steps_per_epoch": 2800, "epochs": 6}),
     "mnist": ("mnist", _DEEPER | {"levels": (1, 2, 2, 1), "batch_size": 32, "epochs": 12}),
 }
 # How many of the first test images are scored, and the importance samples for each.
