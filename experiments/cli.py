@@ -20,7 +20,7 @@ from absl import app, flags, logging
 from rll_jax import notes
 from rll_jax.errors import DivergenceError, InputError
 
-from . import flag_names, hosts
+from . import allocator, flag_names, hosts
 
 
 class _Terminated(BaseException):
@@ -46,6 +46,7 @@ def launch(
             the first process.
         groups: Headings, each with the flags that --help lists under it, ahead of the rest.
     """
+    allocator.keep_memory()
     headings = {x: heading for heading, names in (groups or {}).items() for x in names.split()}
     names = flag_names.define(run, (), headings)
     for source in others:

@@ -1,7 +1,11 @@
 """Joining the other processes of a run on several hosts."""
 
+import functools
+import ipaddress
 import os
 import re
+import socket
+import sys
 from typing import Any
 
 import jax
@@ -10,6 +14,7 @@ from rll_jax.errors import InputError
 
 # How long the other processes wait at their exit while the first writes its report.
 _REPORT_SECONDS = 1800
+_FIRST_ADDRESS = "rll_jax/first_address"
 
 
 def connect(
@@ -27,7 +32,7 @@ def connect(
         process_id: With HOST:PORT, this one's number, from 0.
     """
     options: dict[str, Any] = {}
-    if coordinator in (None, "auto"):
+    if coordinator is None or coordinator == "auto":
         if (num_processes, process_id) != (None, None):
             raise InputError("--num_processes and --process_id need --coordinator=HOST:PORT.")
         if coordinator is None:
@@ -42,10 +47,58 @@ def connect(
             "num_processes": num_processes,
             "process_id": process_id,
             "cluster_detection_method": "deactivate",
-            # By default JAX listens on every interface.
-            "coordinator_bind_address": os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
         }
+        if process_id == 0:
+            given = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS")
+            options["coordinator_bind_address"] = given or _listening_address(coordinator)
     try:
         jax.distributed.initialize(**options, shutdown_timeout_seconds=_REPORT_SECONDS)
     except ValueError as error:
         raise InputError(f"--coordinator={coordinator} found no cluster: {error}") from None
+    if options and num_processes != 1:
+        _route_collectives(coordinator, bool(process_id))
+
+
+def _listening_address(coordinator: str) -> str:
+    """The given address alone, unless only this machine could reach that."""
+    host, _, port = coordinator.rpartition(":")
+    is_name = not re.fullmatch(r"localhost|[\d.]+|\[.*\]", host)
+    if not (is_name and _is_loopback(host)):
+        return coordinator
+    print(
+        f"Note: On this machine {host} is a loopback address, so the coordinator listens on all of "
+        "its addresses. To listen on one, give that address as --coordinator.",
+        file=sys.stderr,
+    )
+    return f"[::]:{port}"
+
+
+def _route_collectives(coordinator: str, is_joining: bool) -> None:
+    """Gloo, which joins CPUs, would offer its peers whatever address the machine's own name has."""
+    host, store = coordinator.rpartition(":")[0], jax._src.distributed.global_state.client
+    assert store is not None
+    if is_joining:
+        family, first = _resolve(host)
+        store.key_value_set(_FIRST_ADDRESS, first, allow_overwrite=True)
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect((first, 1))  # This picks a route, and sends nothing.
+            own = probe.getsockname()[0]
+    else:
+        own = store.blocking_key_value_get(_FIRST_ADDRESS, 60_000)
+    if _is_loopback(host) or _is_loopback(socket.gethostname()):
+        library: Any = jax._src.lib._jax  # JAX has no option for it.
+        make = library.make_gloo_tcp_collectives
+        library.make_gloo_tcp_collectives = functools.partial(make, hostname=own)
+
+
+def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
+    family, *_, address = min(socket.getaddrinfo(host.strip("[]"), None))  # IPv4 comes first.
+    return family, str(address[0])
+
+
+def _is_loopback(host: str) -> bool:
+    """Whether other machines cannot reach what a name means here, if it means anything."""
+    try:
+        return ipaddress.ip_address(_resolve(host)[1]).is_loopback
+    except socket.gaierror:
+        return True

@@ -3,12 +3,11 @@
 from rll_jax import ImageModel
 from rll_jax.workflows.images import run
 
-from . import allocator, cli
+from . import cli
 
 
 def main() -> None:
     """The entry point."""
-    allocator.keep_memory()
     cli.launch(run, ImageModel, skip=("random_state",), distributed=True)
 
 

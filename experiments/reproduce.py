@@ -8,7 +8,7 @@ from rll_jax.errors import InputError
 from rll_jax.training import workdir as workdirs
 from rll_jax.workflows import runs
 
-from . import allocator, cli
+from . import cli
 from .tables import cells
 
 # Each name is a module of `tables` with a `run` function that returns Markdown.
@@ -63,7 +63,7 @@ def run(
         raise InputError(f"--table={table} takes no --{unused[0]}.")
     if seeds is not None and seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    folder = atomic.local_path(workdir or f"runs/{table}")
+    folder = atomic.location(workdir or f"runs/{table}")
     with workdirs.claim(folder, {}):
         text = f"{make(folder, data_dir=data_dir, **options)}\n\nHardware: {cells.hardware()}.\n"
         atomic.write_text(folder / f"{table}.md", text)
@@ -73,7 +73,6 @@ def run(
 
 def main() -> None:
     """The entry point."""
-    allocator.keep_memory()
     cli.launch(run)
 
 

@@ -4,17 +4,36 @@ import contextlib
 import os
 import pathlib
 import re
+import tempfile
+import typing
 from collections.abc import Iterator
 
-from rll_jax.errors import InputError
+from upath import UPath
+
+from rll_jax.errors import blaming
+
+# For `isinstance`. To a type checker, a URL's path passes for a local one.
+PATHS = (pathlib.Path, UPath)
+
+# A `Path` keeps only one of the two slashes.
+_SCHEME = re.compile(r"^([A-Za-z][A-Za-z0-9+.-]+):/(?:/|(?=[^/]))")
 
 
-def local_path(path: str | os.PathLike[str]) -> pathlib.Path:
-    """Returns a path, after refusing a URL, which would otherwise become a folder such as "gs:"."""
-    # A `Path` keeps only one of the two slashes.
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]", os.fspath(path)):
-        raise InputError(f"{path} is a URL. Give a local path, or mount the store as a folder.")
-    return pathlib.Path(path)
+def location(path: str | os.PathLike[str], *below: str) -> pathlib.Path:
+    """Returns a local path, or for a URL that fsspec knows, an object that acts as one.
+
+    Raises:
+        InputError: The URL's store is unknown, needs another package or cannot be reached.
+    """
+    if not isinstance(path, UPath) and _SCHEME.match(text := os.fspath(path)):
+        with blaming(path, "cannot be reached"):
+            (path := typing.cast(pathlib.Path, UPath(_SCHEME.sub(r"\1://", text)))).exists()
+    return path.joinpath(*below) if is_remote(path) else pathlib.Path(path, *below)  # type: ignore[union-attr]
+
+
+def is_remote(path: object) -> bool:
+    """Whether a `location` is in some other store than the local disk."""
+    return isinstance(path, UPath) and not isinstance(path, pathlib.Path)
 
 
 @contextlib.contextmanager
@@ -23,7 +42,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[pathlib.Path]:
 
     A link stays a link, and what it points to is replaced.
     """
-    path = local_path(path)
+    path = location(path)
+    if is_remote(path):
+        with tempfile.TemporaryDirectory() as scratch:
+            yield (temporary := pathlib.Path(scratch, path.name))
+            url = typing.cast(UPath, path)
+            url.fs.makedirs(url.parent.path, exist_ok=True)
+            url.fs.put_file(str(temporary), url.path)  # An object store shows it only once whole.
+        return
     path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays last, for writers that choose their format by it.

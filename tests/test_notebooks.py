@@ -1,5 +1,7 @@
 import json
 import pathlib
+import subprocess
+from unittest import mock
 
 import matplotlib
 import numpy as np
@@ -8,13 +10,34 @@ import pytest
 NOTEBOOKS = pathlib.Path(__file__).parent.parent / "notebooks"
 
 
+def cells(path):
+    found = json.loads(path.read_text(encoding="utf-8"))["cells"]
+    return ["".join(cell["source"]) for cell in found if cell["cell_type"] == "code"]
+
+
 def execute(name):
     matplotlib.use("agg")
     namespace = {"__name__": __name__}
-    for cell in json.loads((NOTEBOOKS / name).read_text(encoding="utf-8"))["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), namespace)
+    for cell in cells(NOTEBOOKS / name)[1:]:
+        exec(cell, namespace)
     return namespace
+
+
+@pytest.mark.parametrize("extra", ["cuda12", "tpu"])
+def test_the_first_cell_installs_the_plugin_and_stops_if_jax_still_sees_none(monkeypatch, extra):
+    (first,) = {cells(path)[0] for path in NOTEBOOKS.glob("*.ipynb")}
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setenv("TPU_ACCELERATOR_TYPE", "v5e-1")
+    monkeypatch.setattr("shutil.which", lambda _: extra == "cuda12")
+    monkeypatch.setattr(subprocess, "getstatusoutput", lambda _: (0, "GPU 0"))
+    monkeypatch.setattr(subprocess, "check_call", pip := mock.Mock())
+    monkeypatch.setattr("jax.devices", lambda: [mock.Mock(platform="cpu")])
+    with (
+        mock.patch("importlib.util.find_spec", return_value=None),
+        pytest.raises(RuntimeError, match="does not see"),
+    ):
+        exec(first, {})
+    assert pip.call_args.args[0][-2:] == ["..", f"jax[{extra}]"]
 
 
 def test_the_losses_notebook_shows_what_each_loss_changes():

@@ -11,7 +11,7 @@ from rll_jax.estimators.images import fitting
 from rll_jax.estimators.images.estimator import ImageModel
 from rll_jax.estimators.images.settings import ImageSettings
 
-from .. import allocator, cli
+from .. import cli
 from ..tables import cells
 from . import steps, timing
 
@@ -21,7 +21,7 @@ _SHAPE = (32, 32, 3)
 def run(*, batches: Sequence[int] = (32, 256), rounds: int = 5) -> None:
     """Times a whole step with the coupled likelihood: the ELBO, gradient, clipping and AdamW.
 
-    PyTorch runs eagerly, and both have the allocator settings of `rll-images`.
+    PyTorch runs eagerly, and both have the allocator settings of the binaries.
 
     Args:
         batches: Images per step.
@@ -138,5 +138,4 @@ def _step(network: torch.nn.Module, images: np.ndarray) -> steps.Program:
 
 
 if __name__ == "__main__":
-    allocator.keep_memory()
     cli.launch(run)

@@ -41,10 +41,10 @@ def seeded(
     return [cell(workdir, functools.partial(measure, data_dir, **x), **x) for x in each]
 
 
-def check_rows(rows: Iterable[str], known: Collection[str]) -> None:
+def check_rows(rows: Iterable[str], known: Collection[str], flag: str = "rows") -> None:
     """Raises InputError for a row that the table does not have."""
     if unknown := set(rows) - set(known):
-        raise InputError(f"--rows takes {', '.join(known)}, not {min(unknown)!r}.")
+        raise InputError(f"--{flag} takes {', '.join(known)}, not {min(unknown)!r}.")
 
 
 def spread(values: Iterable[float], digits: int = 1) -> str:

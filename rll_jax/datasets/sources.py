@@ -287,7 +287,7 @@ def _refuse_roles(roles: Roles, source: files.StrPath) -> None:
 
 
 def _existing(source: files.StrPath, names: Sequence[str]) -> Path:
-    path = atomic.local_path(source).expanduser()
+    path = atomic.location(source).expanduser()
     if not path.exists():
         raise InputError(f"{path} does not exist, and is not {', '.join(names)} or tfds:NAME.")
     return path

@@ -105,7 +105,7 @@ class Estimator(BaseEstimator, abc.ABC):
     @contextlib.contextmanager
     def _claim(self, run: Mapping[str, Any], *data: Any) -> Iterator[pathlib.Path | None]:
         """Holds the folder for this fit's checkpoints, and yields it. See `workdirs.claim`."""
-        folder = None if self.workdir is None else atomic.local_path(self.workdir)
+        folder = None if self.workdir is None else atomic.location(self.workdir)
         if folder and getattr(self, "_is_clone", False) and not workdirs.holds(folder, run, *data):
             # The folds and candidates of a search share one `workdir`.
             folder /= "fit-" + workdirs.name_for({**run, "length": run["epochs"]}, *data)

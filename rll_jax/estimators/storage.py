@@ -48,7 +48,7 @@ def write(
     """
     if not processes.is_first():
         return
-    folder = atomic.local_path(folder)
+    folder = atomic.location(folder)
     if (folder / MANIFEST).is_file() and not _START.startswith(
         (folder / MANIFEST).read_bytes()[: len(_START)]
     ):
@@ -76,7 +76,7 @@ def read(folder: str | os.PathLike[str]) -> Saved:
     Raises:
         InputError: If a file is missing, cut off, altered or from a newer release.
     """
-    folder = atomic.local_path(folder)
+    folder = atomic.location(folder)
     path = folder / MANIFEST
     if not path.is_file():
         inside = (folder / "model" / MANIFEST).is_file()

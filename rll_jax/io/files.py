@@ -16,6 +16,7 @@ from typing import IO, Any, BinaryIO
 import xopen
 from tqdm import tqdm
 
+from rll_jax import atomic
 from rll_jax.errors import InputError, blaming
 
 StrPath = str | os.PathLike[str]
@@ -68,7 +69,7 @@ def at(path: StrPath | File) -> File:
     """
     if isinstance(path, File):
         return path
-    path = Path(path)
+    path = atomic.location(path)
     file = _on_disk(path, path.parent)
     if path.suffix.lower() != ".zip":
         return file
@@ -99,7 +100,8 @@ def listing(path: Path) -> Iterator[list[File]]:
             elif path.suffix.lower() == ".zip":
                 found = _zipped(path)
             else:
-                found = _tarred(path, stack.enter_context(tarfile.open(path)))
+                stored = stack.enter_context(path.open("rb"))
+                found = _tarred(path, stack.enter_context(tarfile.open(fileobj=stored)))
             listed = list(itertools.islice(found, MAX_FILES + 1))
         if len(listed) > MAX_FILES:
             raise InputError(f"{path} is over the limit of {MAX_FILES:,} files. Use a part of it.")
@@ -129,7 +131,7 @@ def open_binary(path: StrPath | File) -> Iterator[BinaryIO]:
     """
     file = at(path)
     if file.suffix == ".zip":
-        names = [str(member.name) for member in _zipped(Path(file.location))]
+        names = [str(member.name) for member in _zipped(atomic.location(file.location))]
         example = f", such as {names[0]}" if names else ""
         raise InputError(f"{file} holds {len(names):,} files{example}. Unpack it, and name one.")
     with contextlib.ExitStack() as stack:
@@ -164,7 +166,7 @@ def read_bytes(path: StrPath | File, limit: int = MAX_UNPACKED_BYTES + 1) -> byt
 def open_seekable(file: File) -> BinaryIO:
     """Opens a format that is not read from start to end. A compressed one is held in memory."""
     stored = file.open()
-    if stored.read(8) == read_bytes(file, 8) and Path(file.location).is_file():
+    if stored.read(8) == read_bytes(file, 8) and atomic.location(file.location).is_file():
         stored.seek(0)
         return stored
     stored.close()
@@ -195,15 +197,17 @@ class _CountedStream(io.RawIOBase):
 
 def _on_disk(path: Path, folder: Path) -> File:
     if not path.is_file():
-        fault = "is a pipe, which cannot be read twice" if path.is_fifo() else "is not a file"
+        is_pipe = not atomic.is_remote(path) and path.is_fifo()
+        fault = "is a pipe, which cannot be read twice" if is_pipe else "is not a file"
         raise InputError(f"{path} {fault}.")
-    name = PurePosixPath(path.relative_to(folder).as_posix())
+    name = PurePosixPath(*path.parts[len(folder.parts) :])
     return File(str(path), name, path.stat().st_size, functools.partial(path.open, "rb"))
 
 
 def _zipped(path: Path) -> Iterator[File]:
     with blaming(path):
-        archive = zipfile.ZipFile(path)  # It closes with the last of its files.
+        # It closes with the last of its files.
+        archive = zipfile.ZipFile(path.open("rb") if atomic.is_remote(path) else path)
     for entry in archive.infolist():
         if not entry.filename.endswith("/"):
             name = PurePosixPath(entry.filename.replace("\\", "/"))

@@ -1,7 +1,9 @@
 """Opens picture files, and brings images to one array of one shape."""
 
+import io
 import math
 import os
+import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from rll_jax import notes
+from rll_jax import atomic, notes
 from rll_jax.errors import InputError, blaming, quoted
 from rll_jax.io.arrays import check_size
 
@@ -25,7 +27,10 @@ SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".t
 
 def open_picture(path: Path) -> Image.Image:
     """Opens a picture upright, in 8-bit grey or RGB, with white behind what is transparent."""
-    with blaming(path, "cannot be read as a picture"), Image.open(path) as stored:
+    with (
+        blaming(path, "cannot be read as a picture"),
+        Image.open(io.BytesIO(path.read_bytes()) if atomic.is_remote(path) else path) as stored,
+    ):
         picture = ImageOps.exif_transpose(stored)
         # Pillow gives a PGM's 16 bits the mode of 32.
         has_16_bits = stored.mode.startswith("I;16") or (stored.format, stored.mode) == ("PPM", "I")
@@ -38,22 +43,22 @@ def as_photos(X: Iterable[Any]) -> Sequence[Photo]:
         if array.ndim == 3 and array.shape[-1] in (3, 4):
             raise InputError("X seems to be one colour photo. Put it in a list.")
         return list(as_images(X, name="X"))
-    photos = [Path(x).expanduser() if isinstance(x, str | os.PathLike) else x for x in X]
+    photos = [atomic.location(x).expanduser() if isinstance(x, str | os.PathLike) else x for x in X]
     for place, photo in enumerate(photos):
         if isinstance(photo, Path):
             if not os.path.isfile(photo):  # noqa: PTH113, since `Path` fails on a long text.
                 raise InputError(f"The encoder reads photos, and {quoted([photo])} is no file.")
         elif photo is None or np.isscalar(photo):
             raise InputError(f"Photo {place} is {photo!r}, and no path, picture or array.")
-        elif not isinstance(photo, Image.Image):
+        elif not isinstance(photo, (Image.Image, *atomic.PATHS)):
             photos[place] = as_images(np.asarray(photo)[None], name=f"Photo {place}")[0]
     return photos
 
 
 def as_picture(photo: Photo) -> Image.Image:
     """Any photo, as `open_picture` would give it."""
-    if isinstance(photo, Path):
-        return open_picture(photo)
+    if isinstance(photo, Path) or atomic.is_remote(photo):
+        return open_picture(typing.cast(Path, photo))
     if isinstance(photo, np.ndarray):
         if photo.shape[-1] > 4:
             raise InputError(f"A photo has at most 4 channels, and X has {photo.shape[-1]}.")

@@ -5,26 +5,22 @@ quotation mark, a ragged row or an unclosed quote, so a block with one goes to t
 which mends the row or names its line.
 """
 
-import collections
 import csv
 import io
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent import futures
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from rll_jax import threads
 from rll_jax.errors import InputError
 from rll_jax.io import delimiters, files, header, text
 
-_T = TypeVar("_T")
-
 _BLOCK_CHARACTERS = 4 << 20
-_MOST_THREADS = 4
 _QUOTE, _LINE_FEED, _SPACE = b'"\n '
 # The commonest of `numbers.MISSING`. A block with any other is parsed as text first.
 _MISSING = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "?"]
@@ -84,7 +80,7 @@ def blocks(
         typed = _parse_regular(data, dialect, layout.width, numeric) if numeric else None
         return data, typed or _parse_regular(data, dialect, layout.width, ())
 
-    parsed = _in_threads(parse, _blocks(file, dialect.encoding, line - 1))
+    parsed = threads.mapped(parse, _blocks(file, dialect.encoding, line - 1))
     for data, block in parsed:
         if block:
             block = block._replace(lines=line + block.lines)
@@ -92,18 +88,6 @@ def blocks(
             block = _parse_any(data, (later for later, _ in parsed), line, dialect, layout, file)
         line += block.line_count
         yield block
-
-
-def _in_threads(function: Callable[[bytes], _T], pieces: Iterable[bytes]) -> Iterator[_T]:
-    """`map`, a few pieces ahead. The executor's own would read the whole file at once."""
-    workers = min(pa.cpu_count(), _MOST_THREADS)
-    pending: collections.deque[futures.Future[_T]] = collections.deque()
-    with futures.ThreadPoolExecutor(workers) as pool:
-        for piece in pieces:
-            pending.append(pool.submit(function, piece))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        yield from (result.result() for result in pending)
 
 
 def _is_regular(data: bytes, dialect: Dialect) -> bool:

@@ -13,7 +13,7 @@ from PIL import Image
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from rll_jax import notes
+from rll_jax import atomic, notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import cells, labels, pictures
 from rll_jax.preprocessing.features import FeatureEncoder, Features, Kinds
@@ -135,7 +135,7 @@ def are_photos(X: Any) -> bool:
     if isinstance(X, str) or sparse.issparse(X) or cells.as_frame(X) is not None:
         return False
     first: Any = next(iter(X), None) if np.iterable(X) else None
-    return isinstance(first, str | os.PathLike | Image.Image) or np.ndim(first) >= 2
+    return isinstance(first, (str, os.PathLike, Image.Image, *atomic.PATHS)) or np.ndim(first) >= 2
 
 
 def photo_columns(frame: pd.DataFrame) -> list[str]:

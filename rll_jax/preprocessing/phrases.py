@@ -41,9 +41,12 @@ class Phrases:
                 first = phrase.partition(" ")[0]
                 self._longest[first] = max(self._longest.get(first, 0), len(parts))
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def mark(self, pieces: list[str]) -> list[str]:
         """The pieces of a text, with each phrase made one, as the vocabulary spells it."""
-        if not self._entries:
+        if not self:
             return pieces
         folded, marked, done = list(map(_cached(self._fold), pieces)), [], 0
         for start, first in enumerate(folded):

@@ -47,12 +47,15 @@ def tokenize(text: str) -> list[str]:
     """
     words = []
     for run in normalize(text).split():
-        if acronym := _ACRONYM.fullmatch(run):
+        # Most runs are one plain word, which no other rule would touch.
+        if len(bare := run.strip('"()[],.:;?!')) > 3 and bare.isascii() and bare.isalpha():
+            words.append(bare.lower())
+        elif acronym := _ACRONYM.fullmatch(run):
             words.append(acronym[1])
-            continue
-        for word in _candidates(lower(run), _TERM):
-            if _is_word(word) or _STARTS_WITH_DIGITS.fullmatch(word):
-                words.append(word + "." * ("." in word and word[-1] != "."))
+        else:
+            for word in _candidates(lower(run), _TERM):
+                if _is_word(word) or _STARTS_WITH_DIGITS.fullmatch(word):
+                    words.append(word + "." * ("." in word and word[-1] != "."))
     return words
 
 
@@ -67,17 +70,18 @@ def lower(word: str) -> str:
     >>> lower("İstanbul"), lower("Işık"), lower("India")
     ('istanbul', 'ışık', 'india')
     """
-    return (word.translate(_TURKIC_CAPITALS) if _TURKIC.search(word) else word).lower()
+    is_turkic = not word.isascii() and _TURKIC.search(word)
+    return (word.translate(_TURKIC_CAPITALS) if is_turkic else word).lower()
 
 
 def fold(word: str) -> str:
     """Returns what all of a word's letter cases share: STRASSE and Straße give the same."""
-    return normalize(lower(normalize(word)).casefold())
+    return word.lower() if word.isascii() else normalize(lower(normalize(word)).casefold())
 
 
 def _candidates(text: str, pattern: regex.Pattern[str]) -> list[str]:
     words = []
-    for run in normalize(text).translate(_TYPOGRAPHY).split():
+    for run in (text if text.isascii() else normalize(text).translate(_TYPOGRAPHY)).split():
         if run.isalpha():
             words.append(run)
         elif len(_SYMBOLS.findall(run)) < 5:

@@ -1,6 +1,5 @@
 """Chooses a corpus's words, and turns documents into counts of them."""
 
-import array
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -9,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rll_jax import notes
+from rll_jax import notes, threads
 from rll_jax.errors import InputError, quoted
 from rll_jax.preprocessing import phrases as phrase_lists
-from rll_jax.preprocessing import pruning, stop_lists, tokens
+from rll_jax.preprocessing import pruning, stop_lists, token_blocks, tokens
 from rll_jax.preprocessing.phrases import Phrases
+from rll_jax.preprocessing.token_blocks import Block
 from rll_jax.preprocessing.word_reader import Document, Tokenizer, WordReader
 
-_BLOCK_TOKENS = 1 << 20
 _WORDS_PER_PHRASE = 10
 
 
@@ -137,7 +136,7 @@ class Vocabulary:
             return admit(word)
 
         encoded = reader.encode(documents, admit, admit_token, Phrases(found, tokens.fold))
-        blocks = [_count_block(*block, len(seen)) for block in _blocks(encoded)]
+        blocks = list(threads.mapped(Block.counts, encoded))
         words = list(seen)
         for block in blocks:
             block.resize(block.shape[0], len(words))
@@ -155,7 +154,7 @@ class Vocabulary:
             )
             return vocabulary, vocabulary.count(documents)
         for position, block in enumerate(blocks):
-            blocks[position] = block[:, kept].sorted_indices()
+            blocks[position] = _sorted(block[:, kept])
         return vocabulary, sparse.vstack(blocks, format="csr")
 
     def find(self, word: str) -> int | None:
@@ -169,15 +168,17 @@ class Vocabulary:
 
     def encode(self, documents: Iterable[Document]) -> list[np.ndarray]:
         """Returns each document's known words as column numbers, in reading order."""
-        return [np.array(columns, np.int32) for columns in self._encode(documents)]
+        return [columns for block in self._encode(documents) for columns in block.in_order()]
 
     def halves(self, documents: Iterable[Document]) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
         """Returns counts of each document's first and second half; an odd word goes second."""
-        counts = self._count(
-            half
-            for columns in self._encode(documents)
+        halves = (
+            half.tobytes()
+            for block in self._encode(documents)
+            for columns in block.in_order()
             for half in (columns[: len(columns) // 2], columns[len(columns) // 2 :])
         )
+        counts = self._count(map(Block.of, token_blocks.batched(halves)))
         return counts[0::2], counts[1::2]
 
     def to_json(self) -> dict[str, Any]:
@@ -209,7 +210,7 @@ class Vocabulary:
             return self._columns.get(word)
         return self._columns.get(tokens.normalize(word), self._folded_columns.get(self._fold(word)))
 
-    def _encode(self, documents: Iterable[Document]) -> Iterator[array.array]:
+    def _encode(self, documents: Iterable[Document]) -> Iterator[Block]:
         # The default tokenizer lowers its text, so "london" has to find a given "London".
         in_text = self._find if self.reader.tokenizer == "words" else self._columns.get
         return self.reader.encode(documents, in_text, self._columns.get, self._phrases)
@@ -217,9 +218,9 @@ class Vocabulary:
     def _fold(self, word: str) -> str:
         return tokens.fold(word) if self.reader.version > 1 else tokens.normalize(word.lower())
 
-    def _count(self, encoded: Iterable[array.array]) -> sparse.csr_matrix:
-        blocks = [_count_block(*block, len(self)) for block in _blocks(encoded)]
-        return sparse.vstack(blocks, format="csr")
+    def _count(self, encoded: Iterable[Block]) -> sparse.csr_matrix:
+        blocks = threads.mapped(lambda block: _sorted(block.counts(len(self))), encoded)
+        return sparse.vstack(list(blocks), format="csr")
 
 
 def _stop_lists(
@@ -274,20 +275,6 @@ def _merge_letter_cases(
     return [spellings[code] for code in range(len(distinct))]
 
 
-def _blocks(encoded: Iterable[array.array]) -> Iterator[tuple[array.array, list[int]]]:
-    """Packs documents into runs of columns with their offsets, about a million tokens each."""
-    columns, offsets = array.array("i"), [0]
-    for document in encoded:
-        columns += document
-        offsets.append(len(columns))
-        if len(columns) >= _BLOCK_TOKENS:
-            yield columns, offsets
-            columns, offsets = array.array("i"), [0]
-    yield columns, offsets
-
-
-def _count_block(columns: array.array, offsets: list[int], width: int) -> sparse.csr_matrix:
-    entries = np.ones(len(columns), np.int32), np.array(columns, np.int32), offsets
-    counts = sparse.csr_matrix(entries, shape=(len(offsets) - 1, width))
-    counts.sum_duplicates()
-    return counts
+def _sorted(counts: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Two changes of layout put each row in order, several times as fast as a sort does."""
+    return counts.tocsc().tocsr()

@@ -1,7 +1,7 @@
 """The way from a document to its words, which a vocabulary is fitted and saved with."""
 
-import array
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -10,19 +10,19 @@ import pandas as pd
 from scipy import sparse
 from tqdm import tqdm
 
-from rll_jax import notes
+from rll_jax import notes, threads
 from rll_jax.errors import InputError
 from rll_jax.preprocessing import language as languages
-from rll_jax.preprocessing import markup, tokens
+from rll_jax.preprocessing import markup, token_blocks, tokens
 from rll_jax.preprocessing.phrases import Phrases
+from rll_jax.preprocessing.token_blocks import Block, ColumnCache, Pieces
 
 Document = str | Iterable[str] | None
 Tokenizer = Callable[[str], Iterable[str]]
 Finder = Callable[[str], int | None]
 
 _NAMED_TOKENIZERS = ("words", "whitespace")
-_CACHE_ENTRIES = 1 << 19
-_CACHE_KEY_LENGTH = 40
+_CACHED_WORDS = 1 << 17
 _SAMPLED = 500
 _SAMPLED_CHARACTERS = 2000
 
@@ -92,15 +92,19 @@ class WordReader:
             )
         return cls(reader.tokenizer, reader.version, codes, segmented, lemmas), documents
 
-    def pieces(self, text: str) -> list[str]:
-        """Cuts a text at white space, where no named tokenizer looks across."""
+    def prose(self, text: str) -> str:
+        """A text with white space between its pieces, where no named tokenizer looks across."""
         if self.tokenizer == "words" and self.version > 1:
             text = markup.remove(text)
             if self.segmented:
                 text = languages.segmenter(self.segmented)(text)
             if text.isupper() and len(text.split()) > 3:  # Then WHO is no acronym.
-                return list(map(tokens.lower, text.split()))
-        return text.split()
+                return " ".join(map(tokens.lower, text.split()))
+        return text
+
+    def pieces(self, text: str) -> list[str]:
+        """Cuts the `prose` up."""
+        return self.prose(text).split()
 
     def words(self, piece: str) -> Iterable[str]:
         """The words of a piece, or the phrase that it is."""
@@ -115,47 +119,46 @@ class WordReader:
 
     def encode(
         self, documents: Iterable[Document], in_text: Finder, as_token: Finder, phrases: Phrases
-    ) -> Iterator[array.array]:
-        """Yields the columns of each document's words, as two functions find them."""
+    ) -> Iterator[Block]:
+        """Yields the columns of the documents' words, as two functions find them."""
         _check_collection(documents)
-        given, read = _ColumnCache(lambda x: (x,), as_token), _ColumnCache(self.words, in_text)
-        shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
-        for row, document in enumerate(shown):
+        find = functools.lru_cache(_CACHED_WORDS)(lambda word: in_text(tokens.normalize(word)))
+        given = ColumnCache(lambda token: [as_token(tokens.normalize(token))])
+        marked = ColumnCache(lambda piece: map(find, self.words(piece)))
+
+        def in_piece(piece: bytes) -> list[int | None]:
+            runs = piece.decode(errors="surrogatepass").split()
+            return [find(word) for run in runs for word in self.words(run)]
+
+        def prepare(row: int, document: Document) -> str | bytes:
+            """The prose of a plain text, and the packed columns of anything else."""
             if isinstance(document, str) and callable(self.tokenizer):
-                yield given.columns(self.tokenizer(tokens.normalize(document)))
-            elif isinstance(document, str):
-                yield read.columns(phrases.mark(self.pieces(document)))
-            elif isinstance(document, Iterable) and not isinstance(document, bytes):
-                yield given.columns(document)
-            elif pd.isna(document):
-                yield array.array("i")
+                return given.columns(self.tokenizer(tokens.normalize(document)))
+            if isinstance(document, str) and phrases:
+                return marked.columns(phrases.mark(self.pieces(document)))
+            if isinstance(document, str):
+                return self.prose(document)
+            if isinstance(document, Iterable) and not isinstance(document, bytes):
+                return given.columns(document)
+            if pd.isna(document):
+                return b""
+            kind = type(document).__name__
+            raise InputError(f"Document {row} is of type {kind}, not a text or a list of tokens.")
+
+        def cut(block: list[Any]) -> tuple[list[Any], Pieces | None]:
+            is_plain = all(isinstance(x, str) or not x for x in block)
+            return block, Pieces.of([x or "" for x in block]) if is_plain else None
+
+        read = ColumnCache(in_piece, bytes)
+        shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
+        prepared = token_blocks.batched(itertools.starmap(prepare, enumerate(shown)))
+        for block, pieces in threads.mapped(cut, prepared):
+            if pieces:
+                yield Block.of([*map(read.__getitem__, pieces.distinct.to_pylist())], pieces)
             else:
-                kind = type(document).__name__
-                raise InputError(
-                    f"Document {row} is of type {kind}, not a text or a list of tokens."
+                yield Block.of(
+                    [marked.columns(x.split()) if isinstance(x, str) else x for x in block]
                 )
-
-
-class _ColumnCache(dict[str, bytes]):
-    """Remembers the columns of each piece of text, so that a repeated one costs one look-up."""
-
-    def __init__(self, split: Tokenizer, find: Finder) -> None:
-        self._split, self._find = split, find
-
-    def __missing__(self, piece: str) -> bytes:
-        if not isinstance(piece, str):
-            raise InputError(f"Tokens must be strings, not {piece!r}; pass counts as a CSR matrix.")
-        found = (self._find(tokens.normalize(word)) for word in self._split(piece))
-        columns = array.array("i", [column for column in found if column is not None]).tobytes()
-        if len(self) >= _CACHE_ENTRIES:
-            self.clear()
-        if len(piece) <= _CACHE_KEY_LENGTH:
-            self[piece] = columns
-        return columns
-
-    def columns(self, pieces: Iterable[str]) -> array.array:
-        # Joining packed integers spares a Python object for each token.
-        return array.array("i", b"".join(map(self.__getitem__, pieces)))
 
 
 def _check_collection(documents: Any) -> None:

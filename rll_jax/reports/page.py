@@ -67,8 +67,8 @@ class Page:
             writers[name] = functools.partial(Path.write_bytes, data=text.encode(errors="replace"))
         for name, columns in self.tables.items():
             writers[name] = functools.partial(spreadsheet.write_csv, columns=columns)
-        folder.write(atomic.local_path(path), writers)
-        return Path(path, "report.html")
+        folder.write(atomic.location(path), writers)
+        return atomic.location(path, "report.html")
 
 
 def shorten(value: Any, length: int) -> str:

@@ -1,7 +1,10 @@
 """What a run keeps on disk while it trains: Orbax checkpoints and TensorBoard events."""
 
 import pathlib
+import shutil
+import tempfile
 import time
+import zipfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +14,8 @@ import orbax.checkpoint as ocp
 from tensorboardX import event_file_writer, summary
 from tensorboardX.proto import event_pb2
 
-from rll_jax.errors import InputError
+from rll_jax import atomic
+from rll_jax.errors import InputError, blaming
 from rll_jax.training.workdir import CHECKPOINTS
 
 # Orbax would wait for the other processes, which keep no journal.
@@ -91,6 +95,39 @@ class Journal:
         self._checkpoints.close()
         if self._events is not None:
             self._events.close()
+
+
+class RemoteJournal(Journal):
+    """A local journal, copied to a URL. There a checkpoint is one zip, so none is ever partial."""
+
+    def __init__(self, url: pathlib.Path) -> None:
+        self._url, self._scratch = url, tempfile.TemporaryDirectory()
+        local = pathlib.Path(self._scratch.name)
+        for newest in self._zips()[-1:]:
+            with blaming(newest), newest.open("rb") as file, zipfile.ZipFile(file) as archive:
+                archive.extractall(local / CHECKPOINTS / newest.stem)
+        super().__init__(local)
+
+    def save(self, step: int, arrays: Any, record: Mapping[str, Any]) -> None:
+        """Uploads a checkpoint and the events, and only then drops the checkpoints before it."""
+        super().save(step, arrays, record)
+        with atomic.replacing(self._url / CHECKPOINTS / f"{step}.zip") as temporary:
+            written = self._folder / CHECKPOINTS / str(step)
+            shutil.make_archive(str(temporary.with_suffix("")), "zip", written)
+        for events in self._folder.glob("events*"):
+            with atomic.replacing(self._url / events.name) as temporary:
+                shutil.copyfile(events, temporary)
+        for older in self._zips()[:-1]:
+            older.unlink()
+
+    def close(self) -> None:
+        """Removes the local copy."""
+        super().close()
+        self._scratch.cleanup()
+
+    def _zips(self) -> list[pathlib.Path]:
+        found = (x for x in self._url.glob(f"{CHECKPOINTS}/*.zip") if x.stem.isdecimal())
+        return sorted(found, key=lambda x: int(x.stem))
 
 
 def _numbered(tree: Any) -> dict[str, np.ndarray]:

@@ -216,9 +216,10 @@ class _Checkpointer:
             if self._workdir is None:
                 return {}
             # Orbax takes longer to import than a small model takes to train.
-            from rll_jax.training.journal import Journal
+            from rll_jax.training.journal import Journal, RemoteJournal
 
-            self._journal = Journal(atomic.local_path(self._workdir))
+            folder = atomic.location(self._workdir)
+            self._journal = (RemoteJournal if atomic.is_remote(folder) else Journal)(folder)
             self._stack.callback(self._journal.close)
             arrays, record = self._journal.restore(arrays) or (arrays, {})
             return record

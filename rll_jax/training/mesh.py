@@ -24,8 +24,10 @@ _CONTAINER_LIMITS = [
 def data_mesh(devices: Sequence[Any] | None = None) -> Mesh:
     """A mesh with one axis over the given devices, or over all of them."""
     devices = jax.devices() if devices is None else devices
-    # Explicit axes, the default, refuse gathers and segment sums on sharded indices.
-    return jax.make_mesh((len(devices),), (DATA_AXIS,), (AxisType.Auto,), devices=devices)
+    # `jax.make_mesh` refuses devices of several slices, and each GPU machine is one.
+    by_host = sorted(devices, key=lambda device: (device.process_index, device.id))
+    # Explicit axes refuse gathers and segment sums on sharded indices.
+    return Mesh(np.array(by_host), (DATA_AXIS,), (AxisType.Auto,))
 
 
 def memory_bytes() -> float:

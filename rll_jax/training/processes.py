@@ -14,6 +14,7 @@ from jax.experimental import multihost_utils
 from rll_jax.errors import DivergenceError, InputError
 
 _SHARED_ERRORS = (InputError, DivergenceError, OSError)
+_MOST_BYTES = 1 << 22
 
 
 def is_first() -> bool:
@@ -21,23 +22,42 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def on_first(action: Callable[[], Any]) -> Any:
-    """Calls `action` in the first process, and gives every process its JSON result or its error.
+def together(action: Callable[[], Any]) -> list[Any]:
+    """Calls `action` in every process, and gives each all their JSON results, or the first error.
 
     All processes must call this together. They then fail together too, and none is left waiting.
     """
     if jax.process_count() == 1:
-        return action()
-    outcome: tuple[int | None, Any] = None, None
-    if is_first():
-        try:
-            outcome = None, action()
-        except _SHARED_ERRORS as error:
-            outcome = [isinstance(error, kind) for kind in _SHARED_ERRORS].index(True), str(error)
-    kind, value = json.loads(_broadcast(json.dumps(outcome).encode()))
-    if kind is not None:
-        raise _SHARED_ERRORS[kind](value)
-    return value
+        return [action()]
+    outcome: tuple[int | None, Any]
+    try:
+        outcome = None, action()
+    except _SHARED_ERRORS as error:
+        outcome = [isinstance(error, kind) for kind in _SHARED_ERRORS].index(True), str(error)
+    outcomes = list(map(json.loads, gather(json.dumps(outcome).encode())))
+    for kind, value in outcomes:
+        if kind is not None:
+            raise _SHARED_ERRORS[kind](value)
+    return [value for _, value in outcomes]
+
+
+def on_first(action: Callable[[], Any]) -> Any:
+    """`together`, for an action that only the first process takes."""
+    return together(action if is_first() else lambda: None)[0]
+
+
+def gather(message: bytes) -> list[bytes]:
+    """Every process's message, in every process."""
+    if jax.process_count() == 1:
+        return [message]
+    sizes = multihost_utils.process_allgather(np.int32(len(message)))
+    # Only a few sizes are sent, since each new one compiles.
+    size = min(1 << max(int(sizes.max()).bit_length(), 10), _MOST_BYTES)
+    pieces = [
+        multihost_utils.process_allgather(np.frombuffer(message[at : at + size].ljust(size), "u1"))
+        for at in range(0, max(sizes.max(), 1), size)
+    ]
+    return [row[:size].tobytes() for row, size in zip(np.hstack(pieces), sizes, strict=True)]
 
 
 def from_first(tree: Any) -> Any:
@@ -52,9 +72,3 @@ def largest(number: int) -> int:
     if jax.process_count() == 1:
         return number
     return int(multihost_utils.process_allgather(np.int32(number)).max())
-
-
-def _broadcast(message: bytes) -> bytes:
-    # Sizes are powers of two, since each new one compiles.
-    size = 1 << max(largest(len(message)).bit_length(), 10)
-    return from_first(np.frombuffer(message.ljust(size), np.uint8)).tobytes()

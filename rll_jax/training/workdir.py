@@ -46,7 +46,7 @@ def claim(
             raise InputError("The processes differ in their settings, seed or data.")
     with contextlib.ExitStack() as stack:
         if folder is not None:
-            path = atomic.local_path(folder)
+            path = atomic.location(folder)
             processes.on_first(lambda: _take(path, describe(settings, *data), stack))
         yield
 
@@ -86,11 +86,12 @@ def fingerprint(*data: Any) -> str:
 
 
 def _take(folder: pathlib.Path, run: dict[str, Any], stack: contextlib.ExitStack) -> None:
-    if folder.exists() and not folder.is_dir():
+    if folder.is_file():
         raise InputError(f"{folder}: this is a file, and `workdir` needs a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
+        if not atomic.is_remote(folder):  # An object store has no lock that ends with its holder.
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
     except filelock.Timeout:
         raise InputError(
             f"{folder}: another run is using this folder. Wait for it, or choose another `workdir`."

@@ -72,7 +72,7 @@ def run(
     if model_dir is None or data is None:
         raise InputError("Give a saved model as `model_dir`, and the new data as `data`.")
     rules.whole(0).check("reasons", reasons)
-    target = atomic.local_path(output)
+    target = atomic.location(output)
     _check_output(target, model_dir, data, vocabulary_file)
     model = load(model_dir, encoder=encoder)
     for_topics = {

@@ -120,7 +120,7 @@ def results_folder(
     """
     if workdir is None:
         workdir = f"runs/{name}-{workdirs.name_for({**run, **more_settings}, *data)}"
-    folder = atomic.local_path(workdir)
+    folder = atomic.location(workdir)
     wanted = [*results.FILES, *tables, report_folder.MODEL]
     processes.on_first(lambda: report_folder.check(folder, wanted))
     with workdirs.claim(folder, run, *data):

@@ -1,7 +1,6 @@
 """From raw text to a saved topic model and its report."""
 
 import dataclasses
-import pathlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rll_jax import notes
+from rll_jax import atomic, notes
 from rll_jax.datasets import sources
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
@@ -282,7 +281,7 @@ def _design(corpus: Corpus, formula: str, is_usable: np.ndarray) -> design.Desig
 def _stop_words(choice: str) -> str | list[str] | None:
     if choice in ("auto", "english", "none"):
         return None if choice == "none" else choice
-    if not pathlib.Path(choice).is_file():
+    if not atomic.location(choice).is_file():
         raise InputError(
             f"`stop_words` takes auto, english, none or a file, and {choice} is no file."
         )

@@ -15,7 +15,6 @@ from scipy import sparse
 from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.preprocessing import markup, tokens
-from rll_jax.preprocessing import vocabulary as vocabulary_module
 from rll_jax.preprocessing.vocabulary import Vocabulary
 from rll_jax.preprocessing.word_reader import WordReader
 from rll_jax.training.splits import random_halves
@@ -73,8 +72,8 @@ def test_blocks_and_cache_evictions_do_not_change_the_counts(monkeypatch):
     rng = np.random.default_rng(0)
     texts = [" ".join(f"w{i}" for i in rng.zipf(1.5, length)) for length in range(80)]
     vocabulary, counts = Vocabulary.fit(texts)
-    monkeypatch.setattr(vocabulary_module, "_BLOCK_TOKENS", 50)
-    monkeypatch.setattr("rll_jax.preprocessing.word_reader._CACHE_ENTRIES", 5)
+    monkeypatch.setattr("rll_jax.preprocessing.token_blocks._BLOCK_SIZE", 200)
+    monkeypatch.setattr("rll_jax.preprocessing.token_blocks._CACHE_ENTRIES", 5)
     again, recounted = Vocabulary.fit(texts)
     assert again.words == vocabulary.words
     assert recounted.has_canonical_format

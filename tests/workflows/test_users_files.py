@@ -66,9 +66,9 @@ def test_a_url_never_becomes_a_local_folder(tmp_path, saved):
         rll_jax.load("model").save,
         rll_jax.report(rll_jax.load("model"), TEXTS).save,
     ):
-        with pytest.raises(rll_jax.InputError, match="gs://bucket/run is a URL"):
-            call("gs://bucket/run")
-    assert not list(tmp_path.glob("gs*"))
+        with pytest.raises(rll_jax.InputError, match="nostore://bucket/run cannot be reached"):
+            call("nostore://bucket/run")
+    assert not list(tmp_path.glob("nostore*"))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import pathlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 import optax
 from sklearn import linear_model
 
-from rll_jax import training
+from rll_jax import atomic, training
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier.fitting import Trainer
@@ -99,7 +98,7 @@ def tuned(model: Model, data: TrainingData, trainer: Trainer) -> dict[str, np.nd
         batches,
         epochs=_PASSES,
         key=jax.random.key(trainer.seed),
-        workdir=trainer.workdir and pathlib.Path(trainer.workdir, "tuning"),
+        workdir=trainer.workdir and atomic.location(trainer.workdir, "tuning"),
         progress=trainer.progress,
         description="Tuning the encoder",
         checkpoint_seconds=60,

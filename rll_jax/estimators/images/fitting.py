@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import pathlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import jax
 import numpy as np
 import optax
 
-from rll_jax import training
+from rll_jax import atomic, training
 from rll_jax.estimators.images.settings import ImageSettings, held_out_count
 from rll_jax.evaluation import importance
 from rll_jax.models.images.kvae import KVAE
@@ -77,7 +76,7 @@ def fit(
             key=jax.random.fold_in(train_key, len(history)),
             validate=functools.partial(validate, model) if len(held) else None,
             patience=settings.patience if len(held) else None,
-            workdir=pathlib.Path(workdir, name) if workdir else None,
+            workdir=atomic.location(workdir, name) if workdir else None,
             progress=progress,
             description=name,
             # A density's logarithm passes through 0, and moves by nats for each value.

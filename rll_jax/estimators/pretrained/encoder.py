@@ -98,7 +98,7 @@ def embed(
     keys = [store.key(item) for item in items]
     left = dict(zip(keys, items, strict=True))
     name = store.key(f"{digest} {model.recipe} {getattr(model, 'normalises', '')}").hex()[:16]
-    folder = None if workdir is None else atomic.local_path(workdir) / "embeddings" / name
+    folder = None if workdir is None else atomic.location(workdir) / "embeddings" / name
     found = dict(store.read(folder, left)) if folder else {}
     missing = [key for key in left if key not in found]
     if model.reads == "texts":  # Those of one length share their batches.

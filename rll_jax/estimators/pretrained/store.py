@@ -22,7 +22,7 @@ def key(item: Any) -> bytes:
     """Names a text, a file, a picture or an array by its content."""
     if isinstance(item, str):
         content = item.encode()
-    elif isinstance(item, pathlib.Path):
+    elif isinstance(item, atomic.PATHS):
         with blaming(item, "cannot be read as a picture"):
             return file_digest(item)[:_KEY_BYTES]
     else:
@@ -33,6 +33,8 @@ def key(item: Any) -> bytes:
 
 def file_digest(path: pathlib.Path) -> bytes:
     """The SHA-256 sum of a file, which is read again only once it has changed."""
+    if atomic.is_remote(path):
+        return hashlib.sha256(path.read_bytes()).digest()
     state = path.stat()
     return _file_digest(path, state.st_ino, state.st_ctime_ns, state.st_size)
 
@@ -48,7 +50,7 @@ def read(folder: pathlib.Path, wanted: Collection[bytes]) -> Iterator[tuple[byte
     for path in folder.glob("[!.]*.safetensors"):
         # What a damaged file held is computed again.
         with contextlib.suppress(safetensors.SafetensorError):
-            part = safetensors.numpy.load_file(path)
+            part = safetensors.numpy.load(path.read_bytes())
             pairs = zip(map(bytes, part["keys"]), part["vectors"], strict=True)
             yield from (pair for pair in pairs if pair[0] in wanted)
 

@@ -6,7 +6,6 @@ Variational Bayes* (Broderick and others).
 
 import contextlib
 import dataclasses
-import pathlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import jax
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from rll_jax import notes, training
+from rll_jax import atomic, notes, training
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators.topics import fitting, periods, reading
 from rll_jax.estimators.topics.etm import ETMSettings
@@ -81,7 +80,7 @@ def update(
         name = workdirs.name_for(
             {"seed": seed, **changes}, counts, dated, *jax.tree.leaves(old.params)
         )
-        folder = pathlib.Path(folder, f"update-{name}")
+        folder = atomic.location(folder, f"update-{name}")
     inputs = FitInputs(counts, seed, folder, options["progress"], periods=dated, leads=leads)
     if isinstance(settings, LDASettings):
         params, tokens, result = _lda(settings, old.params, inputs)
