@@ -12,8 +12,9 @@ collect those of their own work, and a workflow those of a whole run.
 """
 
 import contextlib
+import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 
 # How options are written in a note that is shown. The command line sets it, to write flags.
@@ -90,3 +91,16 @@ def showing() -> Iterator[list[str]]:
             yield found
     finally:
         _are_shown.reset(token)
+
+
+def add_of_parts(parts: Sequence[Sequence[str]]) -> None:
+    """Adds the notes of some data's parts. Those that differ only in their numbers become one."""
+    by_form: dict[str, list[str]] = {}
+    for note in (note for found in parts for note in found):
+        by_form.setdefault(re.sub(r"\d[\d,]*", "", note), []).append(note)
+    for first, *others in by_form.values():
+        if not re.search(r"\d", first) or others.count(first) == len(parts) - 1:
+            add(first, *others)
+        else:
+            where = f"In {1 + len(others):,} of the data's {len(parts):,} parts, as in this one: "
+            add(type(first)(where + first))

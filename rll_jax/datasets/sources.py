@@ -1,4 +1,4 @@
-"""Reads what a user names as data: a path, a name in the catalogue, or tfds:NAME."""
+"""Reads what a user names as data: a path, a pattern, a name in the catalogue, or tfds:NAME."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -8,20 +8,34 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rll_jax import atomic, notes
-from rll_jax.datasets import catalogue, tfds
+from rll_jax.datasets import catalogue, parts, tfds
 from rll_jax.errors import InputError
-from rll_jax.io import arrays, corpora, decimal_marks, examples, files, images, pictures, tables
+from rll_jax.io import (
+    arrays,
+    corpora,
+    decimal_marks,
+    examples,
+    files,
+    image_parts,
+    images,
+    pictures,
+    shards,
+    tables,
+)
 from rll_jax.io.corpora import Corpus
 from rll_jax.io.examples import NO_ROLES, Examples
 from rll_jax.io.roles import Roles
 
 CORPUS_NAMES = (*catalogue.BUILT_IN_TEXTS, *catalogue.STORED_TEXTS)
 
+# What a user names, or a table from `parts`.
+Source = files.StrPath | tables.Table
+
 _Part = TypeVar("_Part", Examples, Corpus)
 
 
 def read_labelled(
-    source: files.StrPath,
+    source: Source,
     *,
     label_column: str | int | None = None,
     data_dir: files.StrPath | None = None,
@@ -33,7 +47,8 @@ def read_labelled(
     """Reads training examples.
 
     Args:
-        source: "digits", "mnist", "tfds:NAME", or the path of a table or of images.
+        source: "digits", "mnist", "tfds:NAME", or the path of a table or of images. A pattern
+            or a folder may name shards.
         label_column: A table's label column, by name or position; by default the last.
         data_dir: Where named data is kept; see `downloads.data_folder`.
         image_size: The side to which images are cropped and resized.
@@ -48,15 +63,14 @@ def read_labelled(
         InputError: The source is broken or ambiguous, or has no labels.
     """
     with notes.collect() as found:
+        expect = [] if label_column is None else [str(label_column)]
+        source = _joined(source, expect, table_options)
         splits = _read_arrays(source, data_dir, label_column, image_size, unopened=unopened)
         if splits is None:
             notes.unused("a table has no pictures", image_size=image_size)
-            expect = [] if label_column is None else [str(label_column)]
             written = [-1 if label_column is None else label_column, *_columns(roles)]
             is_sure = label_column is not None or not written[1:]
-            table = tables.read_table(
-                source, expect=expect, as_written=written if is_sure else None, **table_options
-            )
+            table = _table(source, expect, written if is_sure else None, table_options)
             train, test = examples.from_training_table(table, label_column, roles), None
         else:
             _refuse_roles(roles, source)
@@ -70,7 +84,7 @@ def read_labelled(
 
 
 def read_test(
-    source: files.StrPath,
+    source: Source,
     like: Examples,
     *,
     label_column: str | int | None = None,
@@ -94,23 +108,23 @@ def read_test(
     """
     with notes.collect() as found:
         size, unopened = _size(like.inputs.shape[1:]), like.inputs.ndim == 1
+        source = _joined(source, expect := examples.training_columns(like), table_options)
         if splits := _read_arrays(source, data_dir, label_column, size, unopened=unopened):
             test = examples.from_labelled_arrays(splits[1] or splits[0], str(source), like)
         elif isinstance(like.inputs, np.ndarray):
             raise InputError(f"{source} is a table, but the training data is images.")
         else:
-            expect = examples.training_columns(like)
             label = [
                 x for x in (like.label_column, like.label_position, label_column) if x is not None
             ]
             written = None if _columns(like.roles) else label
-            table = tables.read_table(source, expect=expect, as_written=written, **table_options)
+            table = _table(source, expect, written, table_options)
             test = examples.from_test_table(table, like, label_column)
     return _with_notes(test, found)
 
 
 def read_inputs(
-    source: files.StrPath,
+    source: Source,
     *,
     columns: Sequence[str] | None,
     image_shape: Sequence[int] | None = None,
@@ -140,6 +154,7 @@ def read_inputs(
     """
     with notes.collect() as found:
         size, unopened = _size(image_shape or ()), image_shape == ()
+        source = _joined(source, columns or (), table_options)
         if splits := _read_arrays(source, data_dir, None, size, unopened=unopened):
             _refuse_roles(roles._replace(drop_columns=None), source)
             if splits[1]:
@@ -151,18 +166,17 @@ def read_inputs(
         elif columns is None:
             raise InputError(f"{source} is a table, but the model takes images.")
         else:
-            written = _columns(roles)
-            table = tables.read_table(source, expect=columns, as_written=written, **table_options)
+            table = _table(source, columns, _columns(roles), table_options)
             new = examples.from_new_table(table, columns, label_column, trained_decimal, roles)
     return _with_notes(new, found)
 
 
 def read_images(
-    source: files.StrPath, *, data_dir: files.StrPath | None = None, image_size: int | None = None
+    source: Source, *, data_dir: files.StrPath | None = None, image_size: int | None = None
 ) -> tuple[Examples, Examples | None]:
     """Reads images without their labels. Takes and returns what `read_labelled` does."""
     with notes.collect() as found:
-        splits = _read_arrays(source, data_dir, None, image_size, labelled=False)
+        splits = _read_arrays(_joined(source, (), {}), data_dir, None, image_size, labelled=False)
         if splits is None:
             raise InputError(f"{source} is a table, but the model takes images.")
         checked = splits[0]._replace(inputs=pictures.as_images(splits[0].inputs, name=source))
@@ -172,7 +186,7 @@ def read_images(
 
 
 def read_corpus(
-    source: files.StrPath,
+    source: Source,
     *,
     text_column: str | int | None = None,
     time_column: str | int | None = None,
@@ -190,6 +204,7 @@ def read_corpus(
     Args:
         source: A name, "tfds:NAME", or the path of a table, a file with a document on each
             line, a folder or archive of text files, or counts in UCI bag-of-words or LDA-C format.
+            A pattern names shards, and so does a folder of tables.
             A file is a table if its suffix says so, or if a column or a table's option is given.
         text_column: By name or position. None takes the column that holds most of the text.
         time_column: The column of dates, if they are wanted.
@@ -208,22 +223,56 @@ def read_corpus(
     Raises:
         InputError: If the source is missing, broken or ambiguous.
     """
-    columns: dict[str, Any] = {
-        "text_column": text_column,
-        "time_column": time_column,
-        "group_column": group_column,
-    }
-    columns |= {"id_column": id_column, "cluster_column": cluster_column}
-    columns |= {"keep_columns": keep_columns or None, "effects": covariates or None}
+    named: dict[str, Any] = {"text_column": text_column, "time_column": time_column}
+    named |= {"group_column": group_column, "id_column": id_column, "covariates": covariates}
+    named |= {"cluster_column": cluster_column, "keep_columns": keep_columns}
+    columns, options = _corpus_options(named | table_options)
     with notes.collect() as found:
-        train, test = _read_texts(
-            source, _given(columns), vocabulary_file, data_dir, _given(table_options)
-        )
+        train, test = _read_texts(source, columns, vocabulary_file, data_dir, options)
     return _with_notes(train, found), None if test is None else _with_notes(test, found)
 
 
-def _read_arrays(
+def corpus_parts(
     source: files.StrPath,
+    *,
+    vocabulary_file: files.StrPath | None = None,
+    data_dir: files.StrPath | None = None,
+    **options: Any,
+) -> shards.Parts | None:
+    """`parts.of_corpus`, with the arguments of `read_corpus`."""
+    columns, table_options = _corpus_options(options)
+    return parts.of_corpus(source, columns, vocabulary_file, **table_options)
+
+
+def _corpus_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that were given and name columns, and those of `tables.read_table`."""
+    given = _given(options)
+    columns = {name: given.pop(name) for name in list(given) if name.endswith("_column")}
+    lists = {"keep_columns": given.pop("keep_columns", 0), "effects": given.pop("covariates", 0)}
+    return columns | {name: x for name, x in lists.items() if x}, given
+
+
+def _joined(source: Source, expect: Sequence[str], table_options: Mapping[str, Any]) -> Source:
+    """One table in place of any shards."""
+    if isinstance(source, tables.Table):
+        return source
+    found = parts.of_examples(source, expect=expect, opens_pictures=False, **table_options)
+    return found.whole() if found and found.is_sharded else source
+
+
+def _table(
+    source: Source,
+    expect: Sequence[str],
+    as_written: Sequence[str | int] | None,
+    options: Mapping[str, Any],
+) -> tables.Table:
+    if isinstance(source, tables.Table):
+        return source
+    return tables.read_table(source, expect=expect, as_written=as_written, **options)
+
+
+def _read_arrays(
+    source: Source,
     data_dir: files.StrPath | None,
     label_column: str | int | None,
     size: pictures.ImageSize | None,
@@ -232,6 +281,8 @@ def _read_arrays(
     unopened: bool = False,
 ) -> arrays.Splits | None:
     """Reads any source of examples but a table, for which it returns None."""
+    if isinstance(source, tables.Table):
+        return (split, None) if (split := image_parts.as_split(source)) else None
     name = source if isinstance(source, str) else ""
     if name.startswith("tfds:"):
         label = None if label_column is None else str(label_column)
@@ -250,12 +301,17 @@ def _read_arrays(
 
 
 def _read_texts(
-    source: files.StrPath,
+    source: Source,
     columns: dict[str, Any],
     vocabulary_file: files.StrPath | None,
     data_dir: files.StrPath | None,
     table_options: dict[str, Any],
 ) -> corpora.Corpora:
+    if not isinstance(source, tables.Table):
+        several = parts.of_corpus(source, columns, vocabulary_file, **table_options)
+        source = several.whole() if several and several.is_sharded else source
+    if isinstance(source, tables.Table):
+        return corpora.from_part(source, columns), None
     name = source if isinstance(source, str) else ""
     if name.startswith("tfds:"):
         train, test = tfds.read_tables(name[5:], data_dir=data_dir)
@@ -281,7 +337,7 @@ def _columns(roles: Roles) -> list[str | int]:
     return [name for _, name in roles.listed()]
 
 
-def _refuse_roles(roles: Roles, source: files.StrPath) -> None:
+def _refuse_roles(roles: Roles, source: Source) -> None:
     for option, _ in roles.listed():
         raise InputError(f"{source} is not a table, so it has no column for `{option}`.")
 

@@ -3,6 +3,7 @@
 import array
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -18,6 +19,8 @@ MAX_COUNT = 10_000_000
 MAX_EMPTY_DOCUMENTS = 100_000
 
 _Records = Iterator[tuple[int, str]]
+# Documents, words and counts in turn, each with the number of the first document after them.
+_Parts = Iterator[tuple[array.array, int]]
 
 _NUMBER = r"([0-9]{1,12})(?:\.0+)?"
 _SINGLE = re.compile(_NUMBER)
@@ -108,21 +111,36 @@ def read_counts(
     Raises:
         InputError: If a line is malformed, or the file disagrees with its header or vocabulary.
     """
+    (counts,) = read_parts(file, num_words, encoding, math.inf)
+    return counts
+
+
+def read_parts(
+    file: files.File, num_words: int, encoding: str | None, size: float
+) -> Iterator[sparse.csr_matrix]:
+    """`read_counts`, about `size` bytes at a time."""
     records = text.records(file, text.find_encoding(file, encoding))
     if (first := next(records, None)) is None:
         raise InputError(f"{file} is empty.")
     # An LDA-C file starts with a bare number only if its first document is empty.
     read = _read_lda_c if ":" in first[1] or first[1] == "0" else _read_uci
-    entries, num_documents = read(itertools.chain([first], records), num_words, file)
-    rows, columns, values = np.array(entries, np.int32, copy=None).reshape(-1, 3).T
-    counts = sparse.csr_matrix((values, (rows, columns)), shape=(num_documents, num_words))
-    if counts.nnz != len(values):
-        raise InputError(f"{file} lists a word twice in document {_repeated(rows, counts) + 1}.")
-    counts.eliminate_zeros()
-    return counts
+    start = 0
+    for entries, end in read(itertools.chain([first], records), num_words, file, size / 4):
+        rows, columns, values = np.array(entries, np.int32, copy=None).reshape(-1, 3).T
+        if ((rows := rows - start) < 0).any() or (rows >= end - start).any():
+            raise InputError(
+                f"{file} is not in order of documents. Sort it, or raise `in_memory_mb`."
+            )
+        counts = sparse.csr_matrix((values, (rows, columns)), shape=(end - start, num_words))
+        if counts.nnz != len(values):
+            document = start + _repeated(rows, counts) + 1
+            raise InputError(f"{file} lists a word twice in document {document}.")
+        counts.eliminate_zeros()
+        start = end
+        yield counts
 
 
-def _read_uci(records: _Records, num_words: int, file: files.File) -> tuple[array.array, int]:
+def _read_uci(records: _Records, num_words: int, file: files.File, most: float) -> _Parts:
     expected = "the numbers of documents, words and entries, each on a line of its own"
     header = [_parse(_SINGLE, *line, file, expected)[0] for line in itertools.islice(records, 3)]
     if len(header) < 3:
@@ -135,7 +153,7 @@ def _read_uci(records: _Records, num_words: int, file: files.File) -> tuple[arra
         )
     if not 1 <= num_documents <= min(num_entries + MAX_EMPTY_DOCUMENTS, 2**31 - 1):
         raise InputError(f"{file} promises {num_documents:,} documents in {num_entries:,} entries.")
-    entries = array.array("i")
+    entries, found = array.array("i"), 0
     for number, line in records:
         document, word, count = _parse(_UCI_ENTRY, number, line, file, "'document word count'")
         if not (1 <= document <= num_documents and 1 <= word <= num_words and count <= MAX_COUNT):
@@ -143,18 +161,25 @@ def _read_uci(records: _Records, num_words: int, file: files.File) -> tuple[arra
                 f"{file}, line {number}: {line[:60]!r} is out of range. Documents run from 1 to "
                 f"{num_documents:,}, words from 1 to {num_words:,} and counts up to {MAX_COUNT:,}."
             )
+        if len(entries) > most and document - 1 > entries[-3]:
+            yield entries, document - 1
+            entries = array.array("i")
         entries.extend((document - 1, word - 1, count))
-    if len(entries) != 3 * num_entries:
+        found += 1
+    if found != num_entries:
         raise InputError(
-            f"{file} holds {len(entries) // 3:,} entries, but its header promises {num_entries:,}. "
+            f"{file} holds {found:,} entries, but its header promises {num_entries:,}. "
             "It may be cut off."
         )
-    return entries, num_documents
+    yield entries, num_documents
 
 
-def _read_lda_c(records: _Records, num_words: int, file: files.File) -> tuple[array.array, int]:
+def _read_lda_c(records: _Records, num_words: int, file: files.File, most: float) -> _Parts:
     entries, num_documents = array.array("i"), 0
     for number, line in records:
+        if len(entries) > most:
+            yield entries, num_documents
+            entries = array.array("i")
         length, *pairs = line.split(maxsplit=num_words + 1) or [line]
         if _parse(_SINGLE, number, length, file, "the number of distinct words") != [len(pairs)]:
             raise InputError(f"{file}, line {number}: {length} words promised, {len(pairs)} found.")
@@ -167,7 +192,7 @@ def _read_lda_c(records: _Records, num_words: int, file: files.File) -> tuple[ar
                 )
             entries.extend((num_documents, word, count))
         num_documents += 1
-    return entries, num_documents
+    yield entries, num_documents
 
 
 def _parse(

@@ -1,16 +1,19 @@
 """Reads a corpus from any of the forms in which people keep one."""
 
 import dataclasses
+import json
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
-from rll_jax import notes
+from rll_jax import iterators, notes
 from rll_jax.errors import InputError
 from rll_jax.io import bag_of_words, dates, files, names, split_folders, tables, text, text_folders
 from rll_jax.io.roles import Roles
@@ -18,6 +21,8 @@ from rll_jax.io.roles import Roles
 MAX_LINES = 20_000_000
 
 _DOCUMENT_MARKS = ("%PDF-", "{\\rtf", "PK\x03\x04")
+# The columns under which lines and counts travel as a table. No file's column can have such a name.
+_LINE, _WORDS, _COUNTS = " line", " words", " counts"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Corpus:
         kept: The user's columns that go along into the results, as they are written.
         clusters: Each document's value in the cluster column.
         covariates: The columns that a formula of effects names, with their numbers parsed.
+        text_column: The table's column that the texts came from.
     """
 
     texts: list[str] | None = None
@@ -51,6 +57,7 @@ class Corpus:
     kept: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     clusters: list[str] | None = None
     covariates: pd.DataFrame | None = None
+    text_column: str | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -88,27 +95,60 @@ def read(
         vocabulary_file: The words of a file of counts.
         **table_options: Those of `tables.read_table` that the user gave.
     """
-    encoding = table_options.get("encoding")
-    for_tables = {k: x for k, x in table_options.items() if k not in ("encoding", "as_shown")}
+    if not (path.is_dir() or files.is_archive(files.at(path))):
+        (table,) = read_parts(path, math.inf, columns, vocabulary_file, **table_options)
+        return from_part(table, columns), None
+    refuse_columns(columns, path)
+    unused = _for_tables(table_options)
+    notes.unused(f"{path} is not a table", text_column=columns.get("text_column"), **unused)
     word_list = files.at(vocabulary_file) if vocabulary_file else None
-    if path.is_dir() or files.is_archive(file := files.at(path)):
-        refuse_columns(columns, path)
-        notes.unused(f"{path} is not a table", text_column=columns.get("text_column"), **for_tables)
-        with files.listing(path) as listing:
-            return _read_folder(path, listing, word_list, encoding)
-    if columns or for_tables or file.suffix in tables.SUFFIXES:
+    with files.listing(path) as listing:
+        return _read_folder(path, listing, word_list, table_options.get("encoding"))
+
+
+def read_parts(
+    path: Path,
+    size: float,
+    columns: Mapping[str, Any],
+    vocabulary_file: files.StrPath | None,
+    **table_options: Any,
+) -> Iterator[tables.Table]:
+    """Reads a file that is no archive for `from_part`, about `size` bytes at a time."""
+    file, encoding = files.at(path), table_options.get("encoding")
+    word_list = files.at(vocabulary_file) if vocabulary_file else None
+    if columns or _for_tables(table_options) or file.suffix in tables.SUFFIXES:
         notes.unused(f"{path} holds texts", vocabulary_file=vocabulary_file)
         specs = (str(spec) for specs in columns.values() for spec in np.ravel(specs))
         expect = [spec for spec in specs if not re.fullmatch(r"[-+]?\d+", spec)]
-        table = tables.read_table(path, expect=expect, **table_options)
-        return from_table(table, find_columns(table, columns)), None
+        return tables.read_parts(path, size, expect=expect, **table_options)
     found = text.find_encoding(file, encoding)
     if word_list or bag_of_words.is_bag_of_words(file, found):
         # A zip stands for the file in it, so the word list is looked for under the zip's name.
         outer = dataclasses.replace(file, name=file.name.with_name(path.name.removesuffix(".zip")))
         word_list = word_list or bag_of_words.find_vocabulary(outer, files.beside(path))
-        return _read_counts(file, word_list, encoding), None
-    return _read_lines(file, found), None
+        return _counts(file, word_list, encoding, size)
+    return _lines(file, found, size)
+
+
+def from_part(table: tables.Table, columns: Mapping[str, Any]) -> Corpus:
+    """Makes documents of what `read_parts` gives."""
+    if table.names[0] not in (_LINE, _WORDS):
+        return from_table(table, find_columns(table, columns))
+    named: dict[str, Any] = {"ids": list(map(str, table.rows))}
+    named |= {} if table.rows.dtype.kind == "i" else {"id_note": _id_note(table)}
+    if table.names[0] == _LINE:
+        return Corpus(table.text(_LINE), **named)
+    words, counts = (table.arrow[name].combine_chunks() for name in (_WORDS, _COUNTS))
+    vocabulary = json.loads(table.arrow.field(_WORDS).metadata[b"vocabulary"])
+    starts = np.append(0, words.value_lengths().to_numpy().cumsum())
+    entries = np.array(counts.flatten()), np.array(words.flatten()), starts
+    return Corpus(
+        None, sparse.csr_matrix(entries, (len(words), len(vocabulary))), vocabulary, **named
+    )
+
+
+def _for_tables(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in options.items() if name not in ("encoding", "as_shown")}
 
 
 def refuse_columns(columns: Mapping[str, Any], source: object) -> None:
@@ -161,11 +201,14 @@ def from_table(table: tables.Table, columns: Mapping[str, Any]) -> Corpus:
         kept=kept,
         clusters=tidied("cluster_column"),
         covariates=covariates,
+        text_column=columns["text_column"],
     )
 
 
 def _id_note(table: tables.Table) -> str:
     note = f"In the results, id is the {table.rows.name} number in {Path(table.source).name}"
+    if table.rows.dtype.kind != "i":
+        note = f"In the results, id is the file's name and the {table.rows.name} number"
     if name := names.find("id", table.names):
         return notes.Doubt(
             f'{note}, and not its column {name!r}. For that, give `id_column="{name}"`.'
@@ -200,33 +243,51 @@ def numbered(count: int) -> list[str]:
     return [str(number) for number in range(1, count + 1)]
 
 
-def _read_lines(file: files.File, encoding: str) -> Corpus:
-    texts, size = [], 0
-    for number, line in text.lines(file, encoding):
-        size += len(line)
-        if number > MAX_LINES or size > text_folders.MAX_TEXT_BYTES:
-            raise InputError(
-                f"{file} is over the limit of {MAX_LINES:,} lines or "
-                f"{text_folders.MAX_TEXT_BYTES >> 30} GiB. Use a part of it."
-            )
-        if (number == 1 and line.startswith(_DOCUMENT_MARKS)) or (
-            number <= 20 and line.strip("\0").count("\0") > 10
-        ):
-            raise InputError(f"{file} is not plain text. If it is a table, give `text_column`.")
-        texts.append(line.replace("\0", ""))  # Fixed-width exports pad with NULs.
-    blank = sum(not line.strip() for line in texts)
-    if blank == len(texts):
-        raise InputError(f"{file} is empty.")
+def _lines(file: files.File, encoding: str, size: float) -> Iterator[tables.Table]:
+    count = blank = 0
+
+    def checked() -> Iterator[str]:
+        nonlocal count, blank
+        total = 0
+        for count, line in text.lines(file, encoding):
+            total += len(line)
+            if size == math.inf and (count > MAX_LINES or total > text_folders.MAX_TEXT_BYTES):
+                raise InputError(
+                    f"{file} is over the limit of {MAX_LINES:,} lines or "
+                    f"{text_folders.MAX_TEXT_BYTES >> 30} GiB. Use a part of it."
+                )
+            if (count == 1 and line.startswith(_DOCUMENT_MARKS)) or (
+                count <= 20 and line.strip("\0").count("\0") > 10
+            ):
+                raise InputError(f"{file} is not plain text. If it is a table, give `text_column`.")
+            yield (line := line.replace("\0", ""))  # Fixed-width exports pad with NULs.
+            blank += not line.strip()
+        if blank == count:
+            raise tables.NoRowsError(f"{file} is empty.")
+
+    first = 1
+    for some in iterators.grouped(checked(), lambda line: 8 + len(line), size):
+        rows = pd.RangeIndex(first, first := first + len(some), name="line")
+        yield tables.Table(pa.table({_LINE: pa.array(some, pa.large_string())}), rows, str(file))
     notes.add(f"Read each line of {file} as a document; for a table, give `text_column`.")
     if blank:
-        notes.add(f"Blank lines were kept as empty documents: {blank:,} of {len(texts):,}.")
-    return Corpus(texts, ids=numbered(len(texts)))
+        notes.add(f"Blank lines were kept as empty documents: {blank:,} of {count:,}.")
+
+
+def _counts(
+    file: files.File, word_list: files.File, encoding: str | None, size: float
+) -> Iterator[tables.Table]:
+    words, first = bag_of_words.read_words(word_list, encoding), 1
+    kind = pa.large_list(pa.int32())
+    schema = [pa.field(_WORDS, kind, metadata={"vocabulary": json.dumps(words)}), (_COUNTS, kind)]
+    for part in bag_of_words.read_parts(file, len(words), encoding, size):
+        lists = [pa.LargeListArray.from_arrays(part.indptr, x) for x in (part.indices, part.data)]
+        rows = pd.RangeIndex(first, first := first + part.shape[0], name="document")
+        yield tables.Table(pa.table(lists, schema=pa.schema(schema)), rows, str(file))
 
 
 def _read_counts(file: files.File, word_list: files.File, encoding: str | None) -> Corpus:
-    words = bag_of_words.read_words(word_list, encoding)
-    counts = bag_of_words.read_counts(file, len(words), encoding=encoding)
-    return Corpus(None, counts, words, numbered(counts.shape[0]))
+    return from_part(next(_counts(file, word_list, encoding, math.inf)), {})
 
 
 def _read_folder(

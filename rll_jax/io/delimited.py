@@ -1,16 +1,18 @@
 """Reads delimited text: finds its dialect and header in the first rows, then its columns."""
 
 import array
+import collections
 import csv
 import itertools
+import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rll_jax import notes
+from rll_jax import iterators, notes
 from rll_jax.errors import InputError
 from rll_jax.io import (
     cells,
@@ -34,8 +36,9 @@ def read(
     has_header: bool | None,
     expect: Sequence[str],
     as_written: Collection[str | int] | None,
-) -> cells.Cells:
-    """Reads the table in a text file. See `tables.read_table`."""
+    size: float,
+) -> Iterator[cells.Cells]:
+    """Reads the table in a text file. See `tables.read_parts`."""
     # The limit is the whole process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), text.MAX_LINE_CHARACTERS))
     number, first = next((x for x in text.lines(file, encoding) if x[1].strip()), (0, ""))
@@ -43,15 +46,16 @@ def read(
     if delimiter is None:
         delimiter = hint[1] if hint else delimiters.find(records.lines(file, encoding))
     dialect = records.Dialect(encoding, delimiters.named(delimiter))
-    options = number + 1 if hint else 1, decimal, has_header, expect, as_written
-    try:
-        return _read(file, dialect, *options)
-    except records.QuotingError:
-        if dialect.delimiter != "\t":
-            raise
-    # Many programs write tab-separated text with no quoting at all.
-    notes.add(f"Quotation marks in {file} were read as part of the text.")
-    return _read(file, dialect._replace(has_quotes=False), *options)
+    options = number + 1 if hint else 1, decimal, has_header, expect, as_written, size
+    if dialect.delimiter == "\t":
+        try:  # Many programs write tab-separated text with no quoting at all.
+            if size == math.inf:
+                return iter(list(_read(file, dialect, *options)))
+            collections.deque(_read(file, dialect, *options), 0)
+        except records.QuotingError:
+            notes.add(f"Quotation marks in {file} were read as part of the text.")
+            dialect = dialect._replace(has_quotes=False)
+    return _read(file, dialect, *options)
 
 
 def _read(
@@ -62,7 +66,8 @@ def _read(
     has_header: bool | None,
     expect: Sequence[str],
     as_written: Collection[str | int] | None,
-) -> cells.Cells:
+    size: float,
+) -> Iterator[cells.Cells]:
     sample = list(itertools.islice(records.rows(file, dialect, line), header.SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{file} is empty.")
@@ -74,6 +79,20 @@ def _read(
     line = ends[layout.first_record - 1] + 1 if layout.first_record else line
 
     point_by_default = dialect.delimiter in (",", delimiters.SPACES)
+    if size < math.inf:  # A part stays text, since only all of them show what a column holds.
+        blocks = records.blocks(file, dialect, line, layout, (), size)
+        for some in iterators.grouped(blocks, lambda x: sum(y.nbytes for y in x.columns), size):
+            columns, lines, _ = _gather(some, dialect, layout, set())
+            yield cells.Cells(
+                columns, pd.Index(lines, name="line"), layout.header, point_by_default
+            )
+        return
+
+    def gather(numeric: set[int]) -> tuple[list[pa.ChunkedArray], np.ndarray, set[int]]:
+        return _gather(
+            records.blocks(file, dialect, line, layout, numeric), dialect, layout, numeric
+        )
+
     numeric, mark = set[int](), ""
     # Parsing numbers on the way in only saves time and memory, so a small table has no need of it.
     if as_written is not None and len(sample) == header.SAMPLE_ROWS:
@@ -82,13 +101,13 @@ def _read(
         numeric, mark = decimal_marks.plain_columns(first_cells, decimal, point_by_default)
         numeric -= _positions(as_written, layout, first_cells)
         dialect = dialect._replace(decimal=mark or decimal or ".")
-    columns, lines, spoiled = _gather(file, dialect, line, layout, numeric)
+    columns, lines, spoiled = gather(numeric)
     if spoiled:
         del columns
-        columns, lines, _ = _gather(file, dialect, line, layout, numeric := numeric - spoiled)
+        columns, lines, _ = gather(numeric := numeric - spoiled)
     if not decimal and not mark and any((columns[i].to_numpy() % 1 > 0).any() for i in numeric):
         mark = "."
-    return cells.Cells(columns, pd.Index(lines, name="line"), layout.header, point_by_default, mark)
+    yield cells.Cells(columns, pd.Index(lines, name="line"), layout.header, point_by_default, mark)
 
 
 def _positions(
@@ -113,13 +132,16 @@ def _positions(
 
 
 def _gather(
-    file: files.File, dialect: records.Dialect, line: int, layout: header.Layout, numeric: set[int]
+    blocks: Iterable[records.Block],
+    dialect: records.Dialect,
+    layout: header.Layout,
+    numeric: set[int],
 ) -> tuple[list[pa.ChunkedArray], np.ndarray, set[int]]:
     """Returns the columns, each row's line, and the `numeric` columns that hold more than that."""
     texts: dict[int, list[pa.Array]] = {i: [] for i in range(layout.width) if i not in numeric}
     # These grow in place, where chunks would need their memory twice to be joined.
     values, lines = {i: array.array("d") for i in numeric}, array.array("q")
-    for block in records.blocks(file, dialect, line, layout, numeric):
+    for block in blocks:
         lines.frombytes(block.lines.tobytes())
         for i, column in enumerate(block.columns):
             if i in texts:

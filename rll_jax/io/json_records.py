@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rll_jax import iterators
 from rll_jax.errors import InputError
 from rll_jax.io import cells, files, text
 
@@ -28,7 +29,7 @@ def looks_like_json(file: files.File, encoding: str) -> bool:
     return re.match(r'\s*\[?\s*\{\s*"', _start(file, encoding)) is not None
 
 
-def read(file: files.File, encoding: str) -> cells.Cells:
+def read(file: files.File, encoding: str, size: float) -> Iterator[cells.Cells]:
     """Reads records, whose keys may differ. A missing value is null or an empty text."""
     records: Iterator[tuple[int, Any]]
     if _start(file, encoding).lstrip().startswith("["):
@@ -37,10 +38,32 @@ def read(file: files.File, encoding: str) -> cells.Cells:
     else:
         lines = text.lines(file, encoding)
         unit, records = "line", ((n, _parse(x, n, file)) for n, x in lines if x.strip("\0").strip())
-    chunks: dict[str, list[pa.Array]] = {}
-    numbers: list[int] = []
     keys: collections.Counter[str] = collections.Counter()
-    while batch := list(itertools.islice(_checked(records, unit, file), _BATCH_RECORDS)):
+    batches = _batches(_checked(records, unit, file), keys, unit, file, size)
+    for some in iterators.grouped(batches, lambda x: sum(y.nbytes for y in x[1].values()), size):
+        if not some:
+            raise InputError(f"{file} is empty.")
+        # One array serves all the keys that a batch lacks.
+        blanks = [pa.nulls(len(numbers), pa.large_string()) for numbers, _ in some]
+        columns = [
+            pa.chunked_array(
+                [x.get(key, blank) for (_, x), blank in zip(some, blanks, strict=True)]
+            )
+            for key in keys
+        ]
+        rows = pd.Index(np.concatenate([numbers for numbers, _ in some]), name=unit)
+        yield cells.Cells(columns, rows, [*map(cells.spell, keys)])
+
+
+def _batches(
+    records: Iterator[tuple[int, dict[str, Any]]],
+    keys: collections.Counter[str],
+    unit: str,
+    file: files.File,
+    size: float,
+) -> Iterator[tuple[list[int], dict[str, pa.Array]]]:
+    """Yields some records' numbers and columns, and counts their keys."""
+    while batch := list(itertools.islice(records, int(min(_BATCH_RECORDS, 1 + size / 16384)))):
         keys.update(itertools.chain.from_iterable(record for _, record in batch))
         cells.check_width(len(keys), file)
         lone = operator.countOf(keys.values(), 1)
@@ -50,15 +73,7 @@ def read(file: files.File, encoding: str) -> cells.Cells:
                 f"over the limit of {MAX_LONE_KEYS:,}. Give every record the same keys, with what "
                 "varies as their values."
             )
-        # One array serves all the keys that a batch lacks.
-        filled, blank, above = _columns(batch), _blanks(len(batch)), _blanks(len(numbers))
-        for key in keys:
-            chunks.setdefault(key, [above]).append(filled.get(key, blank))
-        numbers += [number for number, _ in batch]
-    if not numbers:
-        raise InputError(f"{file} is empty.")
-    columns = [pa.chunked_array(column) for column in chunks.values()]
-    return cells.Cells(columns, pd.Index(np.array(numbers), name=unit), [*map(cells.spell, chunks)])
+        yield [number for number, _ in batch], _columns(batch)
 
 
 def _checked(
@@ -77,10 +92,6 @@ def _columns(batch: list[tuple[int, dict[str, Any]]]) -> dict[str, pa.Array]:
         for key, value in record.items():
             columns[key][row] = cells.spell(value)
     return {key: pa.array(column, pa.large_string()) for key, column in columns.items()}
-
-
-def _blanks(count: int) -> pa.Array:
-    return pa.nulls(count, pa.large_string())
 
 
 def _start(file: files.File, encoding: str) -> str:

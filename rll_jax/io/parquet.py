@@ -1,30 +1,39 @@
 """Reads a Parquet file, whose columns keep their types."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from rll_jax import iterators
 from rll_jax.errors import blaming
 from rll_jax.io import cells, files
 
+_BATCH_ROWS = 1 << 16
 
-def read(file: files.File) -> cells.Cells:
+
+def read(file: files.File, size: float) -> Iterator[cells.Cells]:
     """Reads every column. A named pandas index comes first, and an unnamed one is left out."""
     # pandas teaches Arrow its periods and intervals when it first converts one.
     pa.array(pd.PeriodIndex([], freq="D"))
     with blaming(file, "is damaged or is not a Parquet file"), files.open_seekable(file) as content:
-        stored = pyarrow.parquet.ParquetFile(content)
-        cells.check_width(len(stored.schema_arrow), file)
+        stored = pyarrow.parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
+        cells.check_width(len(schema := stored.schema_arrow), file)
         groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-        files.check_unpacked_size(sum(group.total_byte_size for group in groups), file)
-        table = stored.read()
-    # pandas stores an index after the columns, where it would pass for the label.
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    names = table.column_names
-    order = [i for i, name in enumerate(names) if name in index and "__index_level_" not in name]
-    order += [i for i, name in enumerate(names) if name not in index]
-    rows = pd.RangeIndex(1, len(table) + 1, name="row")
-    return cells.Cells([_decoded(table.column(i)) for i in order], rows, [names[i] for i in order])
+        files.check_unpacked_size(total := sum(group.total_byte_size for group in groups), file)
+        # pandas stores an index after the columns, where it would pass for the label.
+        index, names = (schema.pandas_metadata or {}).get("index_columns", []), schema.names
+        order = [
+            i for i, name in enumerate(names) if name in index and "__index_level_" not in name
+        ]
+        order += [i for i, name in enumerate(names) if name not in index]
+        row_bytes, first = 1 + 8 * len(names) + total / max(stored.metadata.num_rows, 1), 1
+        batches = stored.iter_batches(int(min(1 + size / row_bytes / 4, _BATCH_ROWS)))
+        for some in iterators.grouped(batches, lambda batch: batch.nbytes, size):
+            table = pa.Table.from_batches(some, schema)
+            rows = pd.RangeIndex(first, first := first + len(table), name="row")
+            yield cells.Cells([_decoded(table[i]) for i in order], rows, [names[i] for i in order])
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:

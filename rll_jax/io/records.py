@@ -8,6 +8,7 @@ which mends the row or names its line.
 import csv
 import io
 import itertools
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rll_jax import threads
+from rll_jax import iterators
 from rll_jax.errors import InputError
 from rll_jax.io import delimiters, files, header, text
 
@@ -70,9 +71,17 @@ def rows(
 
 
 def blocks(
-    file: files.File, dialect: Dialect, line: int, layout: header.Layout, numeric: Collection[int]
+    file: files.File,
+    dialect: Dialect,
+    line: int,
+    layout: header.Layout,
+    numeric: Collection[int],
+    most: float = math.inf,
 ) -> Iterator[Block]:
-    """Yields the records from a line on. `numeric` columns come as float64 where that is quick."""
+    """Yields the records from a line on. `numeric` columns come as float64 where that is quick.
+
+    A block has at most about `most` characters.
+    """
 
     def parse(data: bytes) -> tuple[bytes, Block | None]:
         if not _is_regular(data, dialect):
@@ -80,7 +89,7 @@ def blocks(
         typed = _parse_regular(data, dialect, layout.width, numeric) if numeric else None
         return data, typed or _parse_regular(data, dialect, layout.width, ())
 
-    parsed = threads.mapped(parse, _blocks(file, dialect.encoding, line - 1))
+    parsed = iterators.mapped(parse, _blocks(file, dialect.encoding, line - 1, most))
     for data, block in parsed:
         if block:
             block = block._replace(lines=line + block.lines)
@@ -211,10 +220,12 @@ def _rows(
         ) from None
 
 
-def _blocks(file: files.File, encoding: str, skipped_lines: int) -> Iterator[bytes]:
+def _blocks(
+    file: files.File, encoding: str, skipped_lines: int, most: float = math.inf
+) -> Iterator[bytes]:
     """Yields UTF-8 below some lines. A block ends with a line feed, outside quotes if it can."""
     carried = b""
-    for piece in text.blocks(file, encoding, size=_BLOCK_CHARACTERS):
+    for piece in text.blocks(file, encoding, size=int(min(most, _BLOCK_CHARACTERS))):
         data = piece.encode().replace(b"\0", b"")  # Fixed-width exports pad with NULs.
         data = carried + data + b"\n" * (not data.endswith(b"\n"))
         if skipped_lines:

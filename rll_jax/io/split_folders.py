@@ -29,8 +29,8 @@ def find(
         loose: The files beside them that would otherwise be read.
     """
     # The plainest name of each role comes last, and so counts.
-    roles = {_role(x): x for x in sorted(folders, key=lambda x: (len(x), x), reverse=True)}
-    if [*map(_role, folders)].count("train") != 1:  # "freight train" and "steam train" are classes.
+    roles = {role(x): x for x in sorted(folders, key=lambda x: (len(x), x), reverse=True)}
+    if [*map(role, folders)].count("train") != 1:  # "freight train" and "steam train" are classes.
         return None
     train, test = roles["train"], roles.get("test", roles.get("validation"))
     # Beside "finance", folders named "training" and "evaluation" are subjects like it.
@@ -43,7 +43,8 @@ def find(
     return train, test
 
 
-def _role(folder: str) -> str | None:
+def role(folder: str) -> str | None:
+    """Whether a name stands for "train", "test", "validation" or some "other" part, if any."""
     return next(
-        (role for role, words in _ROLES.items() if re.fullmatch(_NAME.format(words), folder)), None
+        (name for name, words in _ROLES.items() if re.fullmatch(_NAME.format(words), folder)), None
     )

@@ -1,8 +1,11 @@
 """Reads a table in any of the forms in which people, programs and spreadsheets save one."""
 
 import dataclasses
+import itertools
+import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +33,10 @@ CALLERS_OPTIONS = ("expect", "as_written", "as_shown")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?")
 
 
+class NoRowsError(InputError):
+    """A table has only a header, which is no fault in one of several shards."""
+
+
 @dataclasses.dataclass
 class Table:
     """A file's table, which its reader narrows down in place and then turns `into_frame`.
@@ -50,6 +57,9 @@ class Table:
     has_header: bool = True
     decimal: str | None = None
     convention: decimal_marks.Convention = decimal_marks.Convention()  # noqa: RUF009
+
+    def __str__(self) -> str:
+        return self.source
 
     @property
     def names(self) -> list[str]:
@@ -136,6 +146,26 @@ def read_table(
     Raises:
         InputError: The file is broken, has no rows, or is ambiguous without one of the options.
     """
+    options: dict[str, Any] = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
+    options |= {"header": header, "sheet": sheet, "as_written": as_written, "as_shown": as_shown}
+    (table,) = read_parts(path, math.inf, expect=expect, **options)
+    return table
+
+
+def read_parts(
+    path: files.StrPath,
+    size: float,
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    expect: Sequence[str] = (),
+    as_written: Collection[str | int] | None = None,
+    as_shown: bool = True,
+) -> Iterator[Table]:
+    """`read_table`, about `size` bytes at a time. A workbook is one part."""
     if decimal not in (None, ".", ","):
         raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
     file = files.at(path)
@@ -146,18 +176,19 @@ def read_table(
         notes.unused(f"{file} is not a workbook", sheet=sheet)
     if magic == b"PAR1":
         notes.unused(f"{file} always names its columns", header=header)
-        found = parquet.read(file)
+        parts = parquet.read(file, size)
     elif magic == b"PK\x03\x04":
-        found = xlsx.read(file, sheet=sheet, has_header=header, expect=expect, as_shown=as_shown)
+        whole = xlsx.read(file, sheet=sheet, has_header=header, expect=expect, as_shown=as_shown)
+        parts = iter([whole])
     elif magic == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{file} is an old or encrypted workbook. Save it as xlsx or CSV.")
     else:
         encoding = text.find_encoding(file, encoding)
         is_json = file.suffix in (".json", ".jsonl", ".ndjson")
         if is_json or (delimiter is None and json_records.looks_like_json(file, encoding)):
-            found = json_records.read(file, encoding)
+            parts = json_records.read(file, encoding, size)
         else:
-            found = delimited.read(
+            parts = delimited.read(
                 file,
                 encoding,
                 delimiter=delimiter,
@@ -165,19 +196,22 @@ def read_table(
                 has_header=header,
                 expect=expect,
                 as_written=as_written,
+                size=size,
             )
-    if not len(found.rows) or not found.columns:
-        raise InputError(
+    filled = (found for found in parts if len(found.rows) and found.columns)
+    if (first := next(filled, None)) is None:
+        raise NoRowsError(
             f"{file} has column names but no rows. If it is data, give `header=False`."
         )
-    convention = decimal_marks.Convention(found.shown_mark, found.point_by_default)
-    table = Table(_named(found), found.rows, str(file), bool(found.header), decimal, convention)
-    if _ends_with_totals(table):
-        notes.add(
-            f"{file}, {table.rows.name} {table.rows[-1]} is a row of totals, and was left out."
-        )
-        table.arrow, table.rows = table.arrow[:-1], table.rows[:-1]
-    return table
+    for following in itertools.chain(filled, [None]):
+        convention = decimal_marks.Convention(first.shown_mark, first.point_by_default)
+        table = Table(_named(first), first.rows, str(file), bool(first.header), decimal, convention)
+        if following is None and _ends_with_totals(table):
+            place = f"{file}, {table.rows.name} {table.rows[-1]}"
+            notes.add(f"{place} is a row of totals, and was left out.")
+            table.arrow, table.rows = table.arrow[:-1], table.rows[:-1]
+        first = following or first
+        yield table
 
 
 def _named(found: cells.Cells) -> pa.Table:

@@ -39,6 +39,7 @@ class Documents:
         sources: For paragraphs, [D] the number of the text that each came from.
         embeddings: [D, E] a pretrained encoder's vectors, or the user's own.
         notes: What choosing the vocabulary left out.
+        rest: If these are a sample, a `training.Spill` of all the other training documents.
     """
 
     texts: Any = None
@@ -51,6 +52,7 @@ class Documents:
     sources: np.ndarray | None = None
     embeddings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    rest: Any = None
 
     @classmethod
     def of(cls, X: Any) -> Self:

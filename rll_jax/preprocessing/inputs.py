@@ -99,6 +99,7 @@ class Encoded:
         items: [N, columns] the texts or photos for a pretrained encoder, if there is one.
         embeddings: [N, columns x width] their vectors, once those are computed.
         notes: What fitting the encoder to them filled in or left out.
+        rest: If they are a sample, a `training.Spill` of all the other training examples.
     """
 
     encoder: InputEncoder
@@ -107,6 +108,7 @@ class Encoded:
     items: np.ndarray | None = None
     embeddings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    rest: Any = None
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -114,7 +116,7 @@ class Encoded:
     def __getitem__(self, rows: np.ndarray | slice) -> "Encoded":
         arrays = self.values, self.terms, self.items, self.embeddings
         taken: list[Any] = [None if x is None else x[rows] for x in arrays]
-        return Encoded(self.encoder, *taken)
+        return dataclasses.replace(Encoded(self.encoder, *taken), rest=self.rest)
 
 
 def gathered(X: Any, *, may_be_texts: bool = True) -> Any:

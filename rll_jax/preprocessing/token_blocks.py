@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from rll_jax import iterators
 from rll_jax.errors import InputError
 
 _BLOCK_SIZE = 4 << 20
@@ -101,14 +102,7 @@ class ColumnCache(dict[Any, bytes]):
 
 def batched(documents: Iterable[Any]) -> Iterator[list[Any]]:
     """Gathers documents into blocks, of which there is at least one."""
-    block, size = [], 0
-    for document in documents:
-        if size >= _BLOCK_SIZE:
-            yield block
-            block, size = [], 0
-        block.append(document)
-        size += 8 + len(document)
-    yield block
+    return iterators.grouped(documents, lambda document: 8 + len(document), _BLOCK_SIZE)
 
 
 def _ones(columns: np.ndarray, starts: np.ndarray, width: int) -> sparse.csr_matrix:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rll_jax import notes, threads
+from rll_jax import iterators, notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.preprocessing import phrases as phrase_lists
 from rll_jax.preprocessing import pruning, stop_lists, token_blocks, tokens
@@ -136,7 +136,7 @@ class Vocabulary:
             return admit(word)
 
         encoded = reader.encode(documents, admit, admit_token, Phrases(found, tokens.fold))
-        blocks = list(threads.mapped(Block.counts, encoded))
+        blocks = list(iterators.mapped(Block.counts, encoded))
         words = list(seen)
         for block in blocks:
             block.resize(block.shape[0], len(words))
@@ -219,7 +219,7 @@ class Vocabulary:
         return tokens.fold(word) if self.reader.version > 1 else tokens.normalize(word.lower())
 
     def _count(self, encoded: Iterable[Block]) -> sparse.csr_matrix:
-        blocks = threads.mapped(lambda block: _sorted(block.counts(len(self))), encoded)
+        blocks = iterators.mapped(lambda block: _sorted(block.counts(len(self))), encoded)
         return sparse.vstack(list(blocks), format="csr")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from tqdm import tqdm
 
-from rll_jax import notes, threads
+from rll_jax import iterators, notes
 from rll_jax.errors import InputError
 from rll_jax.preprocessing import language as languages
 from rll_jax.preprocessing import markup, token_blocks, tokens
@@ -152,7 +152,7 @@ class WordReader:
         read = ColumnCache(in_piece, bytes)
         shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
         prepared = token_blocks.batched(itertools.starmap(prepare, enumerate(shown)))
-        for block, pieces in threads.mapped(cut, prepared):
+        for block, pieces in iterators.mapped(cut, prepared):
             if pieces:
                 yield Block.of([*map(read.__getitem__, pieces.distinct.to_pylist())], pieces)
             else:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,12 +41,12 @@ class Page:
 
     Args:
         template: The name of a file in `templates`.
-        tables: Columns by file name.
+        tables: By file name, columns or a finished file to copy.
         **context: The template's variables. All text is escaped.
     """
 
     def __init__(
-        self, template: str, tables: Mapping[str, spreadsheet.Columns], **context: Any
+        self, template: str, tables: Mapping[str, spreadsheet.Columns | Path], **context: Any
     ) -> None:
         self.tables, self._template, self._context = dict(tables), template, context
 
@@ -65,8 +66,8 @@ class Page:
         writers: dict[str, Callable[[Path], object]] = {}
         for name, text in {"report.html": self.html(), **(texts or {})}.items():
             writers[name] = functools.partial(Path.write_bytes, data=text.encode(errors="replace"))
-        for name, columns in self.tables.items():
-            writers[name] = functools.partial(spreadsheet.write_csv, columns=columns)
+        for name, table in self.tables.items():
+            writers[name] = functools.partial(_write_table, table)
         folder.write(atomic.location(path), writers)
         return atomic.location(path, "report.html")
 
@@ -80,6 +81,14 @@ def shorten(value: Any, length: int) -> str:
     # A field can hold megabytes, so only its start is split.
     text = " ".join(str(value).lstrip()[: 20 * length].split())
     return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def _write_table(table: spreadsheet.Columns | Path, path: Path) -> None:
+    if isinstance(table, Path):
+        shutil.copyfile(table, path)
+    else:
+        with spreadsheet.writing(path, path.suffix) as add:
+            add(table)
 
 
 def _number(value: float | None, spec: str = ",") -> str:

@@ -1,10 +1,13 @@
-"""CSV files that are safe to open in a spreadsheet."""
+"""Tables of results: CSV that is safe to open in a spreadsheet, or Parquet."""
 
+import contextlib
 import csv
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet
 
 Column = Sequence[Any] | np.ndarray
 Columns = Mapping[str, Column]
 
+_SPOOLED_BYTES = 1 << 22
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 # A lone sign is a common class label, and no spreadsheet runs it.
 _HARMLESS = re.compile(r" *[+-]((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)? *")
@@ -36,21 +41,63 @@ def write_csv(path: str | os.PathLike[str], columns: Columns) -> None:
     Raises:
         ValueError: If the columns differ in length.
     """
-    names = [_cell(name) for name in columns]
-    arrays = [_array(column) for column in columns.values()]
-    if len(arrays) == 1 and arrays[0].null_count:
-        # An unquoted empty cell would be a blank line, which readers skip.
-        arrays = [arrays[0].cast(pa.large_string()).fill_null("")]
-    table = pa.Table.from_arrays(arrays, names)
-    header = io.StringIO()
-    csv.writer(header).writerow(names)
-    texts = [pa.array(names, pa.string()), *(x for x in arrays if pa.types.is_large_string(x.type))]
-    is_ascii = all(pc.all(pc.string_is_ascii(x), min_count=0).as_py() for x in texts)
-    with Path(path).open("ab") as file:
-        line = header.getvalue().removesuffix("\r\n") + "\n"
-        file.write(line.encode("ascii" if is_ascii else "utf-8-sig"))
+    with _csv(Path(path)) as add:
+        add(columns)
+
+
+def writing(
+    path: Path, suffix: str
+) -> contextlib.AbstractContextManager[Callable[[Columns], None]]:
+    """Yields what adds rows to a new file: Parquet by that suffix, or else as `write_csv` does."""
+    return _parquet(path) if suffix.lower() == ".parquet" else _csv(path)
+
+
+@contextlib.contextmanager
+def _csv(path: Path) -> Iterator[Callable[[Columns], None]]:
+    names: list[str] = []
+    is_ascii = True
+
+    def add(columns: Columns) -> None:
+        nonlocal is_ascii
+        names[:] = map(_cell, columns)
+        arrays = [_array(column, _cell) for column in columns.values()]
+        if len(arrays) == 1 and arrays[0].null_count:
+            # An unquoted empty cell would be a blank line, which readers skip.
+            arrays = [arrays[0].cast(pa.large_string()).fill_null("")]
+        texts = (x for x in arrays if pa.types.is_large_string(x.type))
+        is_ascii &= all(pc.all(pc.string_is_ascii(x), min_count=0).as_py() for x in texts)
         # Arrow formats a corpus's millions of proportions far faster than the csv module.
-        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+        options = pyarrow.csv.WriteOptions(include_header=False)
+        pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, names), body, options)
+
+    # Only the last row shows whether the file must start with a byte-order mark.
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as body:
+        yield add
+        csv.writer(header := io.StringIO()).writerow(names)
+        line = header.getvalue().removesuffix("\r\n") + "\n"
+        with path.open("ab") as file:
+            file.write(line.encode("ascii" if is_ascii and line.isascii() else "utf-8-sig"))
+            body.seek(0)
+            shutil.copyfileobj(body, file)
+
+
+@contextlib.contextmanager
+def _parquet(path: Path) -> Iterator[Callable[[Columns], None]]:
+    writer = None
+
+    def add(columns: Columns) -> None:
+        nonlocal writer
+        table = pa.table(
+            {
+                name: x if getattr(x, "dtype", None) == np.bool_ else _array(x, _text)
+                for name, x in columns.items()
+            }
+        )
+        writer = writer or stack.enter_context(pyarrow.parquet.ParquetWriter(path, table.schema))
+        writer.write_table(table.cast(writer.schema))
+
+    with contextlib.ExitStack() as stack:
+        yield add
 
 
 def from_rows(rows: Sequence[Mapping[str, Any]]) -> Columns:
@@ -79,20 +126,21 @@ def beside(
     return joined
 
 
-def _array(column: Column) -> pa.Array:
+def _array(column: Column, spell: Callable[[Any], str]) -> pa.Array:
     kind = pd.api.types.infer_dtype(column, skipna=False)
     if kind in ("integer", "floating"):
         numbers = np.asarray(column)
         if numbers.dtype.kind in "iuf":
             return pa.array(numbers, from_pandas=True)
-    return pa.array([_cell(value) or None for value in column], pa.large_string())
+    return pa.array([spell(value) or None for value in column], pa.large_string())
+
+
+def _text(value: Any) -> str:
+    # A badly encoded file name holds lone surrogates, which UTF-8 cannot.
+    return "" if pd.isna(value) is True else str(value).encode(errors="replace").decode()
 
 
 def _cell(value: Any) -> str:
-    if pd.isna(value) is True:
-        return ""
-    if isinstance(value, int | float | np.number):
-        return str(value)
-    # A badly encoded file name holds lone surrogates, which UTF-8 cannot.
-    text = str(value).encode(errors="replace").decode()
-    return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+    text = _text(value)
+    is_formula = _FORMULA.match(text) and not isinstance(value, int | float | np.number)
+    return f"'{text}" if is_formula and not _HARMLESS.fullmatch(text) else text

@@ -1,6 +1,8 @@
 """The report on a topic model, written for someone who knows the corpus but not the method."""
 
 import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,11 +31,12 @@ _COLLAPSED_KL = 0.1
 _COLLAPSED_DISTANCE = 0.02
 
 
-def build(results: Results) -> page.Page:
+def build(results: Results, listed: Mapping[str, Columns | Path] | None = None) -> page.Page:
     """Makes the page and its tables. Topics over time are summarised by their mean over periods.
 
     Beside `TABLES` come, where there are such results, text_topics.csv, effects.csv,
     topic_pairs.csv, topic_counts.csv, nearest_words.csv, and those of groups and of the timeline.
+    Any `listed` tables take the place of those of `by_document`.
     """
     topic_word = results.topic_word.mean(axis=0) if results.timeline else results.topic_word
     top_words = coherence.top_words(topic_word, _TOP_WORDS)
@@ -44,10 +47,7 @@ def build(results: Results) -> page.Page:
         for name, value in results.scores.items()
         if value is not None and not math.isnan(value)
     }
-    tables = {**_topic_tables(results, topics), "document_topics.csv": _documents(results)}
-    if whole := results.whole:
-        kept = {k: np.take(x, whole.rows) for k, x in results.kept.items() if k != PARAGRAPH}
-        tables["text_topics.csv"] = whole.table(results.names, kept)
+    tables: dict[str, Any] = {**_topic_tables(results, topics), **(listed or by_document(results))}
     if results.effects is not None:
         tables["effects.csv"] = {str(k): x.to_numpy() for k, x in results.effects.items()}
     first, second, lifts = topic_summaries.pairs(results.proportions, results.lengths)
@@ -166,6 +166,15 @@ def _topic_tables(results: Results, topics: list[dict[str, Any]]) -> dict[str, C
         ],
     }
     return {name: from_rows(table) for name, table in rows.items()}
+
+
+def by_document(results: Results, suffix: str = ".csv") -> dict[str, Columns]:
+    """The tables with a row for each document, and for each whole text."""
+    tables = {f"document_topics{suffix}": _documents(results)}
+    if whole := results.whole:
+        kept = {k: np.take(x, whole.rows) for k, x in results.kept.items() if k != PARAGRAPH}
+        tables[f"text_topics{suffix}"] = whole.table(results.names, kept)
+    return tables
 
 
 def _documents(results: Results) -> Columns:

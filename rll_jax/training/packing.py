@@ -53,7 +53,7 @@ class Packer:
         self._rows = rows_needed(counts)
         self.num_batches = -(-counts.shape[0] // batch_size)
         longest_of_runs = np.sort(self._rows)[:: -max(self.num_batches, 1)]
-        self._shape = padded_size(len(longest_of_runs)), padded_size(longest_of_runs.sum())
+        self.shape = padded_size(len(longest_of_runs)), padded_size(longest_of_runs.sum())
 
     def batches(self, seed: int | tuple[int, ...] = 0) -> Iterator[Batch]:
         """Yields every document once. Equal seeds give equal batches."""
@@ -64,7 +64,7 @@ class Packer:
         ranked = shuffled[np.argsort(-self._rows[shuffled], kind="stable")]
         runs = np.pad(ranked, (0, -len(ranked) % self.num_batches), constant_values=-1)
         for documents in rng.permuted(runs.reshape(-1, self.num_batches), axis=1).T:
-            yield pack(self._counts, documents[documents >= 0], *self._shape)
+            yield pack(self._counts, documents[documents >= 0], *self.shape)
 
 
 def in_few_shapes(counts: sparse.csr_matrix, documents: np.ndarray) -> Iterator[Batch]:

@@ -39,9 +39,7 @@ class PeriodPacker:
         self.num_batches = int(self._splits.sum())
         # A deal gives each batch one document of every run, so none exceeds the runs' longest.
         longest = [self._rows[runs[:, 0]] for runs in self._runs(np.arange(len(periods)))]
-        self._shape = tuple(
-            packing.padded_size(max(map(f, longest), default=0)) for f in (len, sum)
-        )
+        self.shape = tuple(packing.padded_size(max(map(f, longest), default=0)) for f in (len, sum))
 
     def batches(self, seed: int | tuple[int, ...] = 0) -> Iterator[DatedBatch]:
         """Yields every document once. Equal seeds give equal batches."""
@@ -52,7 +50,7 @@ class PeriodPacker:
             for column in rng.permuted(runs, axis=1).T
         ]
         for number in rng.permutation(len(dealt)):
-            batch = packing.pack(self._counts, dealt[number], *self._shape)
+            batch = packing.pack(self._counts, dealt[number], *self.shape)
             yield DatedBatch(*batch, np.asarray(self._periods[dealt[number][0]], np.int32))
 
     def _runs(self, order: np.ndarray) -> Iterator[np.ndarray]:

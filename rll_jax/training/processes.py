@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import safetensors.numpy
 from jax.experimental import multihost_utils
 
 from rll_jax.errors import DivergenceError, InputError
@@ -58,6 +59,14 @@ def gather(message: bytes) -> list[bytes]:
         for at in range(0, max(sizes.max(), 1), size)
     ]
     return [row[:size].tobytes() for row, size in zip(np.hstack(pieces), sizes, strict=True)]
+
+
+def pooled(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """All the processes' named arrays, in the order of their names."""
+    if jax.process_count() > 1:
+        each = map(safetensors.numpy.load, gather(safetensors.numpy.save(arrays)))
+        arrays = {name: array for found in each for name, array in found.items()}
+    return dict(sorted(arrays.items()))
 
 
 def from_first(tree: Any) -> Any:

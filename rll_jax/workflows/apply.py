@@ -1,9 +1,11 @@
 """From a saved model and new data to a table with one row for each input."""
 
+import contextlib
+import functools
 import pathlib
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from scipy import special
 
 from rll_jax import atomic, notes
 from rll_jax.datasets import sources
+from rll_jax.datasets.parts import SHARD_SUFFIXES, of_examples
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
 from rll_jax.estimators.classifier.estimator import Classifier
@@ -19,14 +22,19 @@ from rll_jax.estimators.loading import load
 from rll_jax.estimators.topics import reading
 from rll_jax.estimators.topics.estimator import TopicModel
 from rll_jax.evaluation.importance import SCORING_SAMPLES
+from rll_jax.io import shards
+from rll_jax.io.examples import Examples
 from rll_jax.io.roles import Roles
+from rll_jax.io.shards import Parts
 from rll_jax.io.tables import read_table
 from rll_jax.reports import spreadsheet
 from rll_jax.reports.images import image_columns
 from rll_jax.workflows import runs, topic_report
+from rll_jax.workflows.streaming import by_part
 
 # The files that readers look for beside the one that they are given.
 _COMPANIONS = re.compile(r"vocab|idx1|batches\.meta")
+_PART_BYTES = 16e6
 
 
 def run(
@@ -47,12 +55,12 @@ def run(
     data_dir: str | None = None,
     **options: Any,
 ) -> None:
-    """Applies a saved model, and writes one CSV row for each input row.
+    """Applies a saved model, and writes one row for each input row, a part of the data at a time.
 
     Args:
         model_dir: A saved model, such as the model/ folder of a run.
         data: The new data, in any form that the model could be trained on. Labels are not needed.
-        output: The CSV file, link or pipe to write.
+        output: The file, link or pipe to write: CSV, or Parquet if its name ends in .parquet.
         id_column: The column whose values name the rows; by default their lines.
         keep_columns: Columns to copy into the output.
         reasons: For a classifier of tables, how many of the columns that did most for each row's
@@ -80,7 +88,7 @@ def run(
         "time_column": time_column,
         "vocabulary_file": vocabulary_file,
     }
-    with runs.console():
+    with runs.console(), _written(target) as add:
         if importance_samples != SCORING_SAMPLES and not isinstance(model, ImageModel):
             notes.unused("the model does not score images", importance_samples=importance_samples)
         roles = Roles(id_column, keep_columns=keep_columns)
@@ -91,34 +99,46 @@ def run(
         if isinstance(model, TopicModel):
             notes.unused("the model finds topics", label_column=label_column)
             options |= {"id_column": id_column, "keep_columns": keep_columns}
-            columns = _find_topics(
+            results = _find_topics(
                 model, data, day_first, data_dir=data_dir, **for_topics, **options
             )
         else:
             notes.unused("the model does not read texts", **for_topics, day_first=day_first)
             if isinstance(model, Classifier):
-                columns = _classify(
-                    model,
-                    data,
-                    roles,
-                    reasons,
-                    label_column=label_column,
-                    data_dir=data_dir,
-                    **options,
-                )
+                results = _classify(model, data, roles, reasons, label_column, data_dir, options)
             else:
-                columns = _score_images(model, data, importance_samples, data_dir)
-    done = f"Wrote {len(columns['id']):,} rows to {output}"
-    if _is_stream(target):
-        spreadsheet.write_csv(target, columns)
-        print(done, file=sys.stderr)  # The stream may be the standard output.
+                results = _score_images(model, data, importance_samples, data_dir)
+        count = 0
+        for columns in results:
+            add(columns)
+            count += len(columns["id"])
+    if _is_stream(target):  # It may be the standard output.
+        print(f"Wrote {count:,} rows to {output}", file=sys.stderr)
     else:
-        with atomic.replacing(target) as temporary:
-            spreadsheet.write_csv(temporary, columns)
-        runs.say(done)
+        runs.say(f"Wrote {count:,} rows to {output}")
+
+
+@contextlib.contextmanager
+def _written(target: pathlib.Path) -> Iterator[Callable[[spreadsheet.Columns], None]]:
+    place = contextlib.nullcontext(target) if _is_stream(target) else atomic.replacing(target)
+    with place as path, spreadsheet.writing(path, target.suffix) as add:
+        yield add
+
+
+def _in_parts(data: str, parts: Parts | None) -> Iterable[sources.Source]:
+    if parts is None or parts.test or parts.surely_fits(_PART_BYTES):
+        yield data
+        return
+    part = None
+    for _, part in parts.each(_PART_BYTES):
+        yield part
+    if part is None:
+        raise InputError(f"{data} has no rows.")
 
 
 def _is_stream(path: pathlib.Path) -> bool:
+    if atomic.is_remote(path):
+        return False
     is_descriptor = path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
     return is_descriptor or (path.exists() and not path.is_file())
 
@@ -126,35 +146,59 @@ def _is_stream(path: pathlib.Path) -> bool:
 def _check_output(target: pathlib.Path, model_dir: str, *inputs: str | None) -> None:
     if target.is_dir():
         raise InputError(f"{target} is a folder, and `output` must be a file.")
-    if pathlib.Path(model_dir).resolve() in target.resolve().parents:
+    if atomic.location(model_dir).resolve() in target.resolve().parents:
         raise InputError(f"{target} is in the model's folder. Give `output` a place outside it.")
-    for path in (pathlib.Path(name).expanduser() for name in inputs if name and target.is_file()):
-        if path.exists() and target.samefile(path):
-            raise InputError(f"{target}: `output` must be another file, and not the input itself.")
-        # An earlier table of results in a folder of inputs is never read, and may be replaced.
+    for name in filter(None, inputs if target.is_file() else ()):
+        path = atomic.location(name).expanduser()
+        for shard in [path, *(shards.find(name, SHARD_SUFFIXES) or {}).values()]:
+            is_local = not (atomic.is_remote(shard) or atomic.is_remote(target))
+            if shard == target or (is_local and shard.exists() and target.samefile(shard)):
+                raise InputError(
+                    f"{target}: `output` must be another file, and not the input itself."
+                )
+        # An earlier table of results in a folder of texts or pictures is never read.
         is_inside = path.resolve() in target.resolve().parents
         is_beside = path.resolve().parent == target.resolve().parent
-        if target.suffix.lower() != ".csv" and (
+        if target.suffix.lower() not in (".csv", ".parquet") and (
             is_inside or (is_beside and _COMPANIONS.search(target.name))
         ):
             raise InputError(f"{target} is one of the inputs. Give `output` another name.")
 
 
 def _classify(
-    model: Classifier, data: str, roles: Roles, reasons: int, **where: Any
-) -> dict[str, Any]:
+    model: Classifier,
+    data: str,
+    roles: Roles,
+    reasons: int,
+    label_column: str | None,
+    data_dir: str | None,
+    options: dict[str, Any],
+) -> Iterator[dict[str, Any]]:
     encoder, table = model.preprocessor_, model.preprocessor_.table
     if table and model.drop_columns:
         roles = roles._replace(drop_columns=[x for x in table.columns if x not in table.needed])
-    new = sources.read_inputs(
-        data,
+    options = options | {"as_shown": not table or table.version > 1}
+    read = functools.partial(
+        sources.read_inputs,
         columns=table.columns if table else None,
         image_shape=() if encoder.takes_photos else encoder.image_shape,
         trained_decimal=table.decimal if table else None,
-        as_shown=not table or table.version > 1,
         roles=roles,
-        **where,
+        label_column=label_column,
+        data_dir=data_dir,
+        **options,
     )
+    parts = of_examples(
+        data,
+        expect=table.columns if table else (),
+        image_size=(shape[0], shape[1]) if (shape := encoder.image_shape) else None,
+        opens_pictures=bool(encoder.image_shape),
+        **options,
+    )
+    return by_part(lambda x: _predictions(model, read(x), reasons), _in_parts(data, parts))
+
+
+def _predictions(model: Classifier, new: Examples, reasons: int) -> dict[str, Any]:
     probabilities = np.empty((len(model.classes_), len(new.ids)), np.float32)
     best: list[int] = []
     encoded = model._encoded(new.inputs)
@@ -174,34 +218,44 @@ def _classify(
 
 def _find_topics(
     model: TopicModel, data: str, day_first: bool | None, **where: Any
-) -> dict[str, Any]:
+) -> Iterator[dict[str, Any]]:
     options = model._reading_options() | ({} if day_first is None else {"day_first": day_first})
     order = model.calendar_.day_first if model.calendar_ else None
     if model.calendar_ is None:
         notes.unused("the model is static", time_column=where["time_column"], day_first=day_first)
-    parts = []
     where["as_shown"] = model.preprocessor_.reader.version > 1
-    for corpus in filter(None, sources.read_corpus(data, **where)):
-        documents = reading.documents(corpus, None, options, order, name=str(data))
-        documents = model._ready(documents)
-        texts = topic_report.whole_texts(documents, model.transform(documents))
-        parts.append(texts.table(model.topic_names_, corpus.kept))
-        notes.add(*filter(None, [corpus.id_note]))
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if empty := columns["empty"].sum():
-        notes.add(f"{empty:,} documents have no known word, and got the prior's proportions.")
-    return columns
+
+    def place(source: sources.Source) -> dict[str, Any]:
+        found = []
+        for corpus in filter(None, sources.read_corpus(source, **where)):
+            where["text_column"] = corpus.text_column  # The first part settles it for all.
+            documents = model._ready(
+                reading.documents(corpus, None, options, order, name=str(data))
+            )
+            texts = topic_report.whole_texts(documents, model.transform(documents))
+            found.append(texts.table(model.topic_names_, corpus.kept))
+            notes.add(*filter(None, [corpus.id_note]))
+        columns = {name: np.concatenate([x[name] for x in found]) for name in found[0]}
+        if empty := columns["empty"].sum():
+            notes.add(f"{empty:,} documents have no known word, and got the prior's proportions.")
+        return columns
+
+    return by_part(place, _in_parts(data, sources.corpus_parts(data, **where)))
 
 
 def _score_images(
     model: ImageModel, data: str, samples: int, data_dir: str | None
-) -> dict[str, Any]:
-    new = sources.read_inputs(data, columns=None, image_shape=model.image_shape_, data_dir=data_dir)
-    scores = model.score_samples(new.inputs, importance_samples=samples)
-    return image_columns(
-        new.ids,
-        scores,
-        model.transform(new.inputs),
-        model.component_weights(new.inputs),
-        model.oddness(new.inputs, log_likelihoods=scores),
-    )
+) -> Iterator[dict[str, Any]]:
+    def score(source: sources.Source) -> dict[str, Any]:
+        new = sources.read_inputs(source, columns=None, image_shape=shape, data_dir=data_dir)
+        scores = model.score_samples(new.inputs, importance_samples=samples)
+        return image_columns(
+            new.ids,
+            scores,
+            model.transform(new.inputs),
+            model.component_weights(new.inputs),
+            model.oddness(new.inputs, log_likelihoods=scores),
+        )
+
+    shape = model.image_shape_
+    return by_part(score, _in_parts(data, of_examples(data, image_size=(shape[0], shape[1]))))

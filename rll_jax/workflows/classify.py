@@ -1,31 +1,36 @@
 """From a table or images to classifiers, one for each loss, and a report that compares them."""
 
+import dataclasses
+import functools
 import pathlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from rll_jax import notes
 from rll_jax.datasets import sources
+from rll_jax.datasets.parts import of_examples
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
 from rll_jax.estimators.classifier import policy, preparing
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.estimators.pretrained.encoder import Encoder
+from rll_jax.io import cells
 from rll_jax.io.examples import Examples
 from rll_jax.io.roles import Roles
-from rll_jax.io.tables import read_table
+from rll_jax.io.tables import Table, read_table
 from rll_jax.models.classification.objective import LOSSES
 from rll_jax.preprocessing import leaks
-from rll_jax.preprocessing.inputs import Encoded
+from rll_jax.preprocessing.inputs import Encoded, InputEncoder
 from rll_jax.preprocessing.row_facts import RowFacts
 from rll_jax.reports.classification import TABLES
 from rll_jax.reports.folder import write_model
 from rll_jax.training import processes
 from rll_jax.training.folds import Fold
-from rll_jax.workflows import classifier_report, holding_out, runs
+from rll_jax.workflows import classifier_report, holding_out, runs, streaming
 from rll_jax.workflows.results import Context
 
 # The baseline that shows what the default settings' aids are worth.
@@ -59,6 +64,10 @@ _CROSS_VALIDATED = (
     "The test set is {count} folds of {data}, each held out {how} from a model of its own. The "
     "saved model then learned every row."
 )
+_FATE = (
+    "gave the classes, the encoding and any held-out rows, and trained the members that are no "
+    "networks. The networks learn from all the other rows too."
+)
 
 _TEST_SHARE = 0.25
 
@@ -80,6 +89,7 @@ def run(
     workdir: str | None = None,
     data_dir: str | None = None,
     image_size: int | None = None,
+    in_memory_mb: float = streaming.IN_MEMORY_MB,
     **options: Any,
 ) -> dict[str, Any]:
     """Trains a classifier for each loss, scores it on test data and writes a report.
@@ -87,7 +97,7 @@ def run(
     The same command resumes an interrupted run.
 
     Args:
-        data: A table, images, or a name: digits, mnist or tfds:NAME.
+        data: A table, images, a pattern or folder of shards, or a name: digits, mnist or tfds:NAME.
         label_column: The table's label column, by name or position; by default the last.
         test_data: Examples to score on. By default the data's own test set, else a held-out share.
         test_share: The share of each class to hold out when there is no test set.
@@ -106,6 +116,7 @@ def run(
         workdir: Where the results go; by default a folder under runs/ named after the settings.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
         image_size: Crops and resizes images to this side.
+        in_memory_mb: Data that takes more is read from disk in parts.
         **options: Arguments of `Classifier` and of `read_table`.
 
     Returns:
@@ -130,7 +141,18 @@ def run(
 
     with runs.console() as console:
         unopened = checked["encoder"] is not None
-        train, test = sources.read_labelled(data, roles=roles, unopened=unopened, **reading)
+        parts = None
+        if not (unopened or folds or time_column):  # These need every row at once.
+            expect = [] if label_column is None else [str(label_column)]
+            how_to_read = runs.pick(options, read_table) | {"image_size": image_size}
+            parts = of_examples(data, expect=expect, **how_to_read)
+        stream = streaming.Stream(parts, in_memory_mb, seed, group_column)
+        sample = stream.sample(_FATE)
+        train, test = sources.read_labelled(
+            sample or data, roles=roles, unopened=unopened, **reading
+        )
+        if sample and parts and parts.test:
+            test = sources.read_test(parts.test, train, **reading)
         if train.inputs.ndim == 1:
             notes.unused("the encoder resizes photos itself", image_size=image_size)
         train = holding_out.with_times(train)
@@ -183,6 +205,10 @@ def run(
                 except InputError as error:
                     rows = f"the {len(fold.kept):,} training rows of fold {number}"
                     raise InputError(f"With `folds`, among {rows}: {error}") from None
+            if encoded.values.shape[1]:
+                usable = functools.partial(_usable, train, facts, encoded.encoder)
+                rest = stream.spill(usable, np.asarray(encoded.values).nbytes)
+                encoded = dataclasses.replace(encoded, rest=rest)
             models = fitting.fit(encoded, train.labels, facts, folder / "training")
             if not processes.is_first():
                 return {}
@@ -194,6 +220,7 @@ def run(
             )
             notes.add(*(note for note in models[names[0]].notes_ if not note.startswith(ignored)))
             settings = {**origin.settings, **reading, **job, **_shared_settings(models, given)}
+            settings |= stream.settings
             notes.add(*_legend(names))
             unused |= origin.unused
             context = Context(str(data), console.notes, source, settings | roles._asdict(), unused)
@@ -244,6 +271,29 @@ class _Fitting(NamedTuple):
             encoded_test = encoded.encoder.encode(test.inputs)
         models = self.fit(encoded, train.labels, facts, folder)
         return classifier_report.answers(models, encoded_test, test.labels)
+
+
+def _usable(
+    sample: Examples, facts: RowFacts, encoder: InputEncoder, part: Table
+) -> tuple[int, Callable[[np.ndarray], dict[str, np.ndarray]]]:
+    """What `Spill.add` takes, for a part's rows that have a weight and one of the classes."""
+    if sample.label_column:
+        written = cells.distinct_spellings(
+            part.column(part.find(sample.label_column, option="label_column"))
+        )[1]
+        if not any(map(str.strip, written)):
+            notes.doubt(f"Rows with an empty label were left out: {len(part.rows):,}.")
+            return 0, lambda _: {}
+    found = sources.read_test(part, sample)
+    values, weights = encoder.encode(found.inputs).values, np.ones(len(found.ids), np.float32)
+    classes: Any = sample.labels
+    if (known := facts.sample_weight) is not None:
+        weights *= holding_out.facts_of(found).sample_weight / known[known > 0].mean()
+        classes = classes[known > 0]
+    labels = pd.Index(np.sort(pd.unique(classes))).get_indexer(found.labels).astype(np.int32)
+    kept = np.flatnonzero((labels >= 0) & (weights > 0))
+    columns = {"values": values, "labels": labels, "weights": weights}
+    return len(kept), lambda rows: {name: x[kept[rows]] for name, x in columns.items()}
 
 
 def _own_options(name: str, earlier: Mapping[str, Classifier]) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """Scores a topic model, and assembles its report. All documents here are counted in its words."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,7 @@ from rll_jax.io.corpora import Corpus
 from rll_jax.preprocessing.design import cluster_codes
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.reports import topic_results, topics
-from rll_jax.reports.spreadsheet import beside
+from rll_jax.reports.spreadsheet import beside, writing
 from rll_jax.workflows.results import Context, Report
 
 # Scores settle long before a large corpus is used up.
@@ -40,6 +43,8 @@ def make(
     corpus: Corpus | None = None,
     effects: Callable[[np.ndarray], pd.DataFrame] | None = None,
     stability: np.ndarray | None = None,
+    suffix: str = ".csv",
+    listed: Mapping[str, Path] | None = None,
 ) -> Report:
     """Reports on a fitted model.
 
@@ -55,31 +60,26 @@ def make(
         corpus: What was read to make `shown`.
         effects: From the whole texts' proportions to the table of `TopicModel.effects`.
         stability: The result of `TopicModel.stability`.
+        suffix: That of the tables with a row for each document.
+        listed: Those tables, if `list_documents` has written them.
     """
     shown = model._ready(shown)
-    proportions = np.asarray(model.transform(shown))
+    placed, whole = _placed(model, shown, corpus, track_words)
     if model._guide is None and shown.texts and np.median(reference.lengths) < _SHORT_TEXT_WORDS:
         notes.add(_TIP)
     quality, npmi = topic_scores(model, reference)
     scores = held_out_scores(model, test) | quality
     scores |= {} if stability is None else {"stability": float(stability.mean())}
-    whole, names = whole_texts(shown, proportions), model.topic_names_
     found = effects(whole.proportions) if effects else None
     clusters = corpus.clusters if corpus else None
-    is_regrouped = len(names) < model._settings.num_topics
+    is_regrouped = len(model.topic_names_) < model._settings.num_topics
     embedded = hasattr(model, "word_embeddings_")
     if track_words and not embedded:
         notes.unused("the model has neither periods nor embeddings", track_words=track_words)
     known = [word for word in track_words if model.preprocessor_.find(word) is not None]
     notes.add(*(f"{word!r} is not in the vocabulary." for word in track_words if word not in known))
-    results = topic_results.Results(
-        topic_word=model.topic_word_,
-        vocabulary=model.vocabulary_,
-        proportions=proportions,
-        lengths=shown.lengths,
-        is_placed=shown.is_placed,
-        **_identities(shown, whole, corpus),
-        names=names,
+    results = dataclasses.replace(
+        placed,
         members=model._edits.members if is_regrouped else (),
         stability=stability,
         texts=shown.texts and [_excerpt(text) for text in shown.texts],
@@ -89,10 +89,7 @@ def make(
         topic_neighbours=[_neighbours(model, k) for k in range(len(npmi) * embedded)],
         word_neighbours={word: _neighbours(model, word) for word in known if embedded},
         comparison=comparison,
-        groups=shown.groups,
         group_name=group_name,
-        timeline=_timeline(model, shown, track_words),
-        whole=None if shown.sources is None else whole,
         clusters=None if clusters is None else cluster_codes(clusters, len(clusters)),
         effects=found,
         effects_note="" if found is None else found.attrs.get("method", ""),
@@ -101,7 +98,44 @@ def make(
     )
     metrics: dict[str, Any] = {"num_topics": len(npmi), **scores}
     metrics |= {"comparison": comparison} if comparison else {}
-    return Report(topics.build(results), metrics, context.settings)
+    page = topics.build(results, listed or topics.by_document(results, suffix))
+    return Report(page, metrics, context.settings)
+
+
+def list_documents(
+    model: TopicModel, parts: Iterable[tuple[Corpus, Documents]], folder: Path, suffix: str
+) -> dict[str, Path]:
+    """Writes the tables that have a row for each document, a part of the corpus at a time."""
+    adders: dict[str, Any] = {}
+    with contextlib.ExitStack() as stack, notes.collect(pass_on=False):  # They have been given.
+        for corpus, documents in parts:
+            placed, _ = _placed(model, model._ready(documents), corpus, ())
+            for name, columns in topics.by_document(placed, suffix).items():
+                if name not in adders:
+                    adders[name] = stack.enter_context(writing(folder / name, suffix))
+                adders[name](columns)
+    return {name: folder / name for name in adders}
+
+
+def _placed(
+    model: TopicModel, documents: Documents, corpus: Corpus | None, tracked: Sequence[str]
+) -> tuple[topic_results.Results, topic_results.Texts]:
+    """The results for each document, and for each whole text."""
+    proportions = np.asarray(model.transform(documents))
+    whole = whole_texts(documents, proportions)
+    results = topic_results.Results(
+        topic_word=model.topic_word_,
+        vocabulary=model.vocabulary_,
+        proportions=proportions,
+        lengths=documents.lengths,
+        is_placed=documents.is_placed,
+        **_identities(documents, whole, corpus),
+        names=model.topic_names_,
+        groups=documents.groups,
+        timeline=_timeline(model, documents, tracked),
+        whole=None if documents.sources is None else whole,
+    )
+    return results, whole
 
 
 def held_out_scores(model: TopicModel, documents: Documents) -> dict[str, float]:

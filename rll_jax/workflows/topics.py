@@ -1,6 +1,8 @@
 """From raw text to a saved topic model and its report."""
 
 import dataclasses
+import pathlib
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,25 +17,29 @@ from rll_jax.estimators import options as rules
 from rll_jax.estimators.base import checked_options
 from rll_jax.estimators.loading import load
 from rll_jax.estimators.pretrained.encoder import Encoder
-from rll_jax.estimators.topics import reading, seeding
+from rll_jax.estimators.topics import reading, seeding, spilled
 from rll_jax.estimators.topics.catalogue import MODELS
 from rll_jax.estimators.topics.editing import Edits
 from rll_jax.estimators.topics.estimator import TopicModel
 from rll_jax.evaluation.effects import table as effects_table
 from rll_jax.io import text
 from rll_jax.io.corpora import Corpus
-from rll_jax.io.tables import read_table
+from rll_jax.io.tables import Table, read_table
 from rll_jax.preprocessing import design
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.reports.folder import write_model
 from rll_jax.reports.topics import TABLES
 from rll_jax.training import processes
-from rll_jax.workflows import runs, topic_counts, topic_report
+from rll_jax.workflows import runs, streaming, topic_counts, topic_report
 from rll_jax.workflows.results import Context
 
 # Texts are cut into paragraphs by default when the median one is longer than this.
 _LONG_TEXT_CHARACTERS = 5000
 _TEST_SHARE = 0.1
+_FATE = (
+    "chose the words, and gave any held-out texts and this report's shares, effects and typical "
+    "documents. The model learned from all the others too, and the tables by document list all."
+)
 _FREE_LATER = ("epochs", "batch_size", "decay_epochs", "day_first", "progress")
 
 
@@ -63,6 +69,8 @@ def run(
     seed: int = 0,
     workdir: str | None = None,
     data_dir: str | None = None,
+    in_memory_mb: float = streaming.IN_MEMORY_MB,
+    parquet: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Fits a topic model, scores it on held-out documents and writes a report.
@@ -71,7 +79,8 @@ def run(
 
     Args:
         data: A table, a file with one document per line, a folder or archive of texts, word counts,
-            or a name: sample, 20newsgroups, 20newsgroups_standard, un_debates or tfds:NAME.
+            a pattern or folder of shards, or a name: sample, 20newsgroups, 20newsgroups_standard,
+            un_debates or tfds:NAME.
         text_column: By name or position; by default the column with the most text.
         time_column: The dates, for `model="dynamic_etm"`.
         group_column: A column to compare the topics' shares by, such as a country.
@@ -99,6 +108,8 @@ def run(
         seed: Seeds the held-out texts and the fit.
         workdir: Where the results go; by default a folder under runs/ named after the settings.
         data_dir: Where named data is kept; by default RLL_JAX_DATA_DIR, else the user's cache.
+        in_memory_mb: Data that takes more is read from disk in parts.
+        parquet: Whether the tables with a row for each document are Parquet, and not CSV.
         **options: Arguments of `TopicModel` and of `read_table`.
 
     Returns:
@@ -128,18 +139,21 @@ def run(
     roles |= {"id_column": id_column, "keep_columns": keep_columns}
     edits = topic_names, merge_topics, drop_topics
 
-    with runs.console() as console:
+    with runs.console() as console, tempfile.TemporaryDirectory() as scratch:
         if effects is None and group_column is None:
             notes.unused("there are no `effects` or groups", cluster_column=cluster_column)
         covariates = None if effects is None else design.variables(effects)
-        corpus, test_corpus = sources.read_corpus(data, covariates=covariates, **roles, **where)
+        asked = roles | where | {"covariates": covariates}
+        parts = None if earlier or checked["encoder"] else sources.corpus_parts(data, **asked)
+        stream = streaming.Stream(parts, in_memory_mb, seed)
+        corpus, test_corpus = sources.read_corpus(stream.sample(_FATE) or data, **asked)
         notes.add(*filter(None, [corpus.id_note]))
         if effects:  # A fault in it should not wait for the end of training.
             with notes.collect(pass_on=False):
                 _design(corpus, effects, np.ones(len(corpus), bool))
         if test_data is not None:
-            parts = sources.read_corpus(test_data, **where)
-            test_corpus = parts[1] or parts[0]
+            both = sources.read_corpus(test_data, **where)
+            test_corpus = both[1] or both[0]
         origin = runs.TestOrigin(data, test_data, test_share, test_corpus is None)
         origin.note_unused_share(_TEST_SHARE)
         checked["paragraphs"] = paragraphs = _cuts_paragraphs(corpus, paragraphs)
@@ -147,8 +161,13 @@ def run(
         everything = reading.documents(corpus, None, checked, order, name=str(data))
         kept, held = topic_counts.split(everything, 0 if test_corpus else test_share, seed)
         train, test = everything.take(kept), everything.take(held)
+        order = everything.dates and everything.dates.day_first
+
+        def read(part: Table) -> tuple[Corpus, Documents]:
+            found, _ = sources.read_corpus(part, **asked | {"text_column": corpus.text_column})
+            return found, reading.documents(found, None, checked, order, name=str(data))
+
         if test_corpus:
-            order = everything.dates and everything.dates.day_first
             with notes.collect(prefix="Test data: "):
                 test = reading.documents(
                     test_corpus, None, checked, order, name=str(test_data or data)
@@ -183,7 +202,12 @@ def run(
                 fitted = earlier.set_params(workdir=folder / "training").partial_fit(train)
                 train = train.counted(fitted.preprocessor_)
             else:
-                fitted = fit(train := reading.with_vocabulary(train, checked), count, "training")
+                train = reading.with_vocabulary(train, checked)
+                words: Any = train.vocabulary
+                rest = stream.spill(
+                    lambda part: spilled.usable(read(part)[1].counted(words)), 8 * train.counts.nnz
+                )
+                fitted = fit(train := dataclasses.replace(train, rest=rest), count, "training")
             fitted._edit(fitted._edits.following(*edits))
             steadiness = fitted.stability(train, refits=stability) if stability else None
             if not processes.is_first():
@@ -194,6 +218,7 @@ def run(
             test = test.counted(fitted.preprocessor_)
             shown = fitted._ready(_rejoined(everything, train, test, kept, held))
             settings = {**origin.settings, **where, **roles, "effects": effects}
+            settings |= stream.settings | {"parquet": parquet or None}
             if not earlier:
                 settings |= {"paragraphs": paragraphs, "stop_words": stop_words}
             settings |= given | {"seeds": seeding.spell(seeds) if seeds and not earlier else None}
@@ -208,6 +233,10 @@ def run(
                 found = _design(corpus, str(effects), shown.is_text_placed)
                 return effects_table(shares, found, fitted.topic_names_)
 
+            suffix, listed = ".parquet" if parquet else ".csv", None
+            if stream.share < 1:
+                every = map(read, stream.everything())
+                listed = topic_report.list_documents(fitted, every, pathlib.Path(scratch), suffix)
             report = topic_report.make(
                 fitted,
                 Context(
@@ -226,6 +255,8 @@ def run(
                 corpus=corpus,
                 effects=estimate if effects else None,
                 stability=steadiness,
+                suffix=suffix,
+                listed=listed,
             )
             report.save(folder)
     named = zip(fitted._edits.given, fitted.top_words(8), strict=True)

@@ -53,7 +53,7 @@ class Ensemble(NamedTuple):
         with threadpoolctl.threadpool_limits(threads):
             for kind in trainer.settings.members:
                 if kind == "networks":
-                    fitted[kind], history = trainer.side_by_side(job)
+                    fitted[kind], history = trainer.side_by_side(job, scaling)
                 else:
                     fitted[kind] = _OTHER_KINDS[kind].fit(job)
             scores = [job.held_scores(member) for member in fitted.values()]

@@ -263,7 +263,9 @@ class Classifier(ClassifierMixin, Estimator):
                 run["loss"] = fitting.describe(self.loss, settings.batch_size, len(data.classes))
             with self._claim(run, *data.identity) as folder:
                 own_loss = self.loss if callable(self.loss) else None
-                trainer = fitting.Trainer(settings, module, seed, own_loss, folder, self.progress)
+                trainer = fitting.Trainer(
+                    settings, module, seed, own_loss, folder, self.progress, data.examples.rest
+                )
                 if settings.encoder:
                     data = self._with_embeddings(data, trainer)
                 encoder = data.examples.encoder

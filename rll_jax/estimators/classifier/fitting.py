@@ -24,8 +24,9 @@ from rll_jax.models.classification import objective as classification
 from rll_jax.models.classification.objective import Batch, ModelState
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.scaling import Scaling
-from rll_jax.training import averaging, sampling, splits
+from rll_jax.training import averaging, sampling, spill, splits
 from rll_jax.training import workdir as workdirs
+from rll_jax.training.spill import Spill
 
 _PREDICTION_ROWS = 256
 _MOST_VALIDATION_ROWS = 10_000
@@ -67,6 +68,28 @@ class Networks(NamedTuple):
         return total / len(folds)
 
 
+class _Rows(NamedTuple):
+    """N examples, with the rows that each network may learn."""
+
+    values: Any
+    labels: np.ndarray
+    weights: np.ndarray
+    pools: Sequence[np.ndarray]
+
+    def in_window(
+        self, rest: Spill, turn: int, scale: Callable[[np.ndarray], np.ndarray]
+    ) -> "_Rows":
+        """A slice of these, with a window of others that every network may learn."""
+        own, more = rest.beside(turn, np.arange(len(self.labels))), rest.window(turn)
+        is_new = np.ones(len(more["labels"]), bool)
+        return _Rows(
+            np.concatenate([self.values[own], scale(more["values"])]),
+            np.append(self.labels[own], more["labels"]),
+            np.append(self.weights[own], more["weights"]),
+            [np.flatnonzero(np.append(np.isin(own, pool), is_new)) for pool in self.pools],
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class Trainer:
     """Trains a module, alone or once for each fold.
@@ -78,6 +101,7 @@ class Trainer:
         own_loss: The user's function, if that is the loss.
         workdir: See `training.train`.
         progress: See `training.train`.
+        rest: More "values", "labels" and "weights" to learn from, which nothing is scored on.
     """
 
     settings: ClassifierSettings
@@ -86,6 +110,7 @@ class Trainer:
     own_loss: classification.LossFunction | None = None
     workdir: str | os.PathLike[str] | None = None
     progress: bool | None = None
+    rest: Spill | None = None
 
     def alone(
         self, examples: Encoded, labels: np.ndarray, weights: np.ndarray, scaling: Scaling
@@ -99,9 +124,10 @@ class Trainer:
                 raise InputError("No class has five examples, so `validation_share` must be 0.")
         counts = np.bincount(labels[kept], weights[kept])
 
+        draws = self._draws(_Rows(inputs, labels, weights, [kept]), self.seed, np.asarray)
+
         def batches(epoch: int) -> Iterator[Batch]:
-            plan = self.plan(kept, labels, weights, self.seed, epoch)
-            return (Batch(scaling(inputs[rows]), labels[rows]) for rows in plan)
+            return (Batch(scaling(x.values[r[:, 0]]), x.labels[r[:, 0]]) for x, r in draws(epoch))
 
         def validate(variables: Any) -> dict[str, float]:
             logits = Network(self.module, variables, scaling).logit_batches(examples[held])
@@ -118,16 +144,17 @@ class Trainer:
         offsets = -settings.prior_correction * special.log_softmax(log_prior)
         return network._replace(offsets=offsets), history
 
-    def side_by_side(self, job: Job) -> tuple[Networks, History]:
+    def side_by_side(self, job: Job, scaling: Scaling) -> tuple[Networks, History]:
         """Trains a network for each fold, until their held-out predictions stop improving."""
         inputs, labels, few = job.view.values, job.labels, job.with_few_held(_MOST_VALIDATION_ROWS)
         classes = len(job.log_prior)
         counts = [np.bincount(labels[x.kept], job.weights[x.kept], classes) for x in job.folds]
 
+        sampled = _Rows(inputs, labels, job.weights, [fold.kept for fold in job.folds])
+        draws = self._draws(sampled, self.seed * len(job.folds), scaling)
+
         def batches(epoch: int) -> Iterator[Batch]:
-            seeds = enumerate(job.folds, self.seed * len(job.folds))
-            plans = [self.plan(x.kept, labels, job.weights, seed, epoch) for seed, x in seeds]
-            return (Batch(inputs[rows], labels[rows]) for rows in np.stack(plans, -1))
+            return (Batch(x.values[rows], x.labels[rows]) for x, rows in draws(epoch))
 
         def validate(variables: Any) -> dict[str, float]:
             scores = few.held_scores(Networks(self.module, variables))
@@ -138,20 +165,49 @@ class Trainer:
         variables, history = self._run(sample, np.where(counts, counts, 1), batches, validate)
         return Networks(self.module, variables), history
 
+    def _draws(
+        self, given: _Rows, seed: int, scale: Callable[[np.ndarray], np.ndarray]
+    ) -> Callable[[int], Iterator[tuple[_Rows, np.ndarray]]]:
+        """Gives an epoch's steps: examples, and [batch size, networks] rows of them.
+
+        `scale` makes the values of `rest` like the given ones.
+        """
+        rest, shape = self.rest, (self.settings.steps_per_epoch, self.settings.batch_size)
+
+        @functools.lru_cache(1)
+        def planned(turn: int, steps: int) -> tuple[_Rows, np.ndarray]:
+            found = given.in_window(rest, turn, scale) if rest else given
+            pools = enumerate(found.pools, seed)
+            plans = [self.plan(x, found.labels, found.weights, k, turn, steps) for k, x in pools]
+            return found, np.stack(plans, -1)
+
+        def draws(epoch: int) -> Iterator[tuple[_Rows, np.ndarray]]:
+            for turn, steps, part in spill.stretches(rest, epoch, *shape, len(given.labels)):
+                found, plan = planned(turn, steps)
+                yield from ((found, rows) for rows in plan[part])
+
+        return draws
+
     def _sample(self, count: int) -> slice:
         """The rows that the network's start may depend on."""
         has_knots = isinstance(self.module, networks.EmbeddingMLP)
         return slice(None, None, 1 + count // _MOST_KNOT_ROWS) if has_knots else slice(2)
 
     def plan(
-        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, seed: int, epoch: int
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        seed: int,
+        epoch: int,
+        steps: int = 0,
     ) -> np.ndarray:
         """[steps, batch size] one epoch's draws from some rows."""
         if np.ptp(weights):
             rows = sampling.by_weight(rows, weights, np.random.default_rng([seed, epoch, 1]))
         plan = sampling.epoch_indices(
             labels[rows],
-            (self.settings.steps_per_epoch, self.settings.batch_size),
+            (steps or self.settings.steps_per_epoch, self.settings.batch_size),
             balanced=self.settings.balanced_sampling,
             seed=seed,
             epoch=epoch,

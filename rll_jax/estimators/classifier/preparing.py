@@ -63,7 +63,7 @@ class TrainingData(NamedTuple):
 
 def identity(examples: inputs.Encoded, labels: Any, facts: RowFacts) -> list[Any]:
     """All that a model sees of some training examples, in a form that can be summed."""
-    seen = [examples.values, examples.terms, labels, *facts]
+    seen = [examples.values, examples.terms, labels, *facts, examples.rest and examples.rest.digest]
     if examples.items is not None:
         keys = b"".join(map(store.key, examples.items.ravel()))
         seen += [examples.encoder.pretrained.digest, np.frombuffer(keys, np.uint8)]
@@ -131,7 +131,7 @@ def prepare(
         unread = dict.fromkeys([*(x.name for x in table.terms), *table.embedded])
         notes.warn(f"Too few rows can be held out to learn from {quoted(unread)}.")
         encoder = inputs.InputEncoder(dataclasses.replace(table, terms=(), embedded=()), None)
-        examples = inputs.Encoded(encoder, examples.values)
+        examples = inputs.Encoded(encoder, examples.values, rest=examples.rest)
     if made:
         _warn_of_unseen(classes, labels, made)
     elif options["validation_share"]:

@@ -144,6 +144,7 @@ class ClassifierSettings:
         shape, own = examples.encoder.image_shape, given["module"] is not None
         images, photos = shape is not None, examples.encoder.takes_photos
         crossed, size = bool(chosen["inner_folds"]), int(counts.sum())
+        size += examples.rest.count if examples.rest else 0
         has_no_widths = given["channels"] == networks.CNN.channels
         usual = "embedding_mlp" if crossed and not photos else "mlp"
         if shape is not None:
@@ -213,7 +214,7 @@ class ClassifierSettings:
         default("weight_decay", round(min(0.3, 8 / one_pass), 3) * decays)
         if crossed and not images:
             default("steps_per_epoch", int(np.clip(0.8 * one_pass, 25, 400)))
-            default("epochs", 60)
+            default("epochs", max(60, math.ceil(one_pass / 400)))
         steps = default("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
         least = np.clip(20 * one_pass, 1500, 5000) if network == "resnet" else 1500
         default("epochs", math.ceil(max(least, 3 * one_pass) / steps))

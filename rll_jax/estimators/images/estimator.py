@@ -24,6 +24,7 @@ from rll_jax.io.pictures import as_images
 from rll_jax.models.images import filling
 from rll_jax.models.images.lima import LIMA
 from rll_jax.preprocessing import pixels
+from rll_jax.training.spill import Spill
 
 _ROWS = 64
 
@@ -187,17 +188,20 @@ class ImageModel(DensityMixin, TransformerMixin, Estimator):
             InputError: If the data or a setting cannot be used.
             DivergenceError: If the loss turns NaN or runs away.
         """
+        return self._fit(X, None)
+
+    def _fit(self, X: Any, rest: Spill | None) -> Self:
         with self._fitting() as checked:
             images, seed = as_images(_stacked(X), name="X"), checked["random_state"]
-            settings = ImageSettings.resolve(checked, images)
+            more, digests = (rest.count, [rest.digest]) if rest else (0, [])
+            settings = ImageSettings.resolve(checked, images, more)
             images = pixels.widen_bits(images, settings.likelihood)
-            with self._claim(
-                {**dataclasses.asdict(settings), "random_state": seed}, images
-            ) as folder:
+            run = {**dataclasses.asdict(settings), "random_state": seed}
+            with self._claim(run, images, *digests) as folder:
                 self._variables, self.history_ = fitting.fit(
-                    settings, images, seed=seed, workdir=folder, progress=self.progress
+                    settings, images, seed=seed, workdir=folder, progress=self.progress, rest=rest
                 )
-            self._set_fitted(settings, np.shape(X)[1:], len(images), seed)
+            self._set_fitted(settings, np.shape(X)[1:], len(images) + more, seed)
             _note_training(settings, len(self.history_))
         return self
 

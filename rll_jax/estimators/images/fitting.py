@@ -18,7 +18,7 @@ from rll_jax.models.images.lima import LIMA
 from rll_jax.models.images.svae import SVAE
 from rll_jax.models.images.vae import VAE, Variables
 from rll_jax.preprocessing import pixels
-from rll_jax.training import averaging, sampling, splits
+from rll_jax.training import averaging, sampling, spill, splits
 
 History = list[dict[str, float]]
 
@@ -35,8 +35,13 @@ def fit(
     seed: int,
     workdir: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    rest: spill.Spill | None = None,
 ) -> tuple[Variables, History]:
-    """Trains on [N, H, W, C] images. Returns the averaged variables, and all stages' history."""
+    """Trains on [N, H, W, C] images, and on any more "values" in `rest`.
+
+    Returns:
+        The averaged variables, and all stages' history.
+    """
     held_count = held_out_count(len(images), settings.validation_share)
     kept, held = splits.at_random(len(images), held_count, seed=seed)
     init_key, train_key, validation_key = jax.random.split(jax.random.key(seed), 3)
@@ -44,10 +49,20 @@ def fit(
     history: History = []
 
     def batches(first: int, epoch: int) -> Iterator[np.ndarray]:
-        shape, alike = (settings.steps_per_epoch, settings.batch_size), np.zeros(len(kept), int)
-        plan = sampling.epoch_indices(alike, shape, balanced=False, seed=seed, epoch=first + epoch)
-        rng = np.random.default_rng([seed, first + epoch, 1])
-        return (pixels.for_training(images[r], settings.likelihood, rng) for r in kept[plan])
+        rng, size = np.random.default_rng([seed, first + epoch, 1]), settings.batch_size
+        turns = spill.stretches(rest, first + epoch, settings.steps_per_epoch, size, len(kept))
+        for turn, steps, part in turns:
+            found, pool = images, kept
+            if rest:
+                more = pixels.widen_bits(rest.window(turn)["values"], settings.likelihood)
+                found = np.concatenate([images[rest.beside(turn, kept)], more])
+                pool = np.arange(len(found))
+            alike = np.zeros(len(pool), int)
+            plan = sampling.epoch_indices(
+                alike, (steps, size), balanced=False, seed=seed, epoch=turn
+            )
+            for rows in pool[plan[part]]:
+                yield pixels.for_training(found[rows], settings.likelihood, rng)
 
     def validate(model: VAE | KVAE, state: training.TrainState) -> dict[str, float]:
         def load(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +106,8 @@ def fit(
     def build(**changes: Any) -> VAE | KVAE:
         if history:
             changes["kl_warmup_epochs"] = 0.0
-        return dataclasses.replace(settings, **changes).build(images.shape[1:], len(kept))
+        count = len(kept) + (rest.count if rest else 0)
+        return dataclasses.replace(settings, **changes).build(images.shape[1:], count)
 
     model = build()
     variables = initialise(model, init_key, *moments)

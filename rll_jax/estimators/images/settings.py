@@ -99,8 +99,10 @@ class ImageSettings:
     free_bits: float = autoencoder.Criterion.free_bits
 
     @classmethod
-    def resolve(cls, given: Mapping[str, Any], images: np.ndarray) -> Self:
+    def resolve(cls, given: Mapping[str, Any], images: np.ndarray, more: int = 0) -> Self:
         """Fills in what the estimator's checked options leave as None, for [N, H, W, C] images.
+
+        So many `more` are on disk.
 
         Raises:
             InputError: If a setting does not suit the model or the data.
@@ -118,7 +120,7 @@ class ImageSettings:
         dense = chosen["network"] == "dense" and not is_ladder
         binary = chosen["likelihood"] == "bernoulli"
         chosen.setdefault("whiten", dense and not binary and len(images) >= _LEAST_IMAGES_TO_WHITEN)
-        kept = len(images) - held_out_count(len(images), chosen["validation_share"])
+        kept = len(images) + more - held_out_count(len(images), chosen["validation_share"])
         one_pass = math.ceil(kept / chosen["batch_size"])
         chosen.setdefault("steps_per_epoch", max(one_pass, _LEAST_STEPS_PER_EPOCH))
         settings = cls(**chosen)

@@ -103,6 +103,7 @@ class DynamicETMSettings(ETMSettings):
         assert inputs.periods is not None
         totals = periods_lib.totals(inputs.counts, inputs.periods, self.num_periods)
         start = self._embeddings_with_trends(inputs, totals)
+        totals *= inputs.growth
         centre, words = start.pop("topic_embeddings"), start["word_embeddings"]
         # Whatever the embeddings' scale, a typical token's logit then drifts by `topic_drift`.
         frequencies = totals.sum(0) / totals.sum()

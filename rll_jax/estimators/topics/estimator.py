@@ -456,6 +456,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
             run["random_state"] = checked["random_state"]
             data = [*plan.everything, vectors]
             data += [] if plan.anchors is None else [plan.anchors]
+            data += [plan.rest.spill.digest] if plan.rest else []
             if plan.guide:  # The encoder's weights, or the user's vectors, are a part of the data.
                 data.append(encoder.digest if encoder else documents.embeddings)
                 del run["encoder"]
@@ -463,7 +464,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
                 result = plan.fit(checked, folder)
             params = jax.device_get(settings.fitted(result.state))
             assert documents.vocabulary is not None
-            tokens = settings.tokens(params, word_totals(plan.train.counts))
+            tokens = settings.tokens(params, plan.growth * word_totals(plan.train.counts))
             self._encoder, seeds = encoder, checked["seeds"] or {}
             self._set_fitted(
                 Fitted(settings, params, tokens, documents.vocabulary, plan.calendar, plan.guide),

@@ -138,7 +138,7 @@ class ETMSettings(AutoencodingSettings):
 
     def constants(self, inputs: FitInputs) -> etm.Constants:
         """Returns what the objective needs to know of the corpus."""
-        size = CorpusSize.of(inputs.counts, self.num_topics)
+        size = CorpusSize.of(inputs.counts, self.num_topics, inputs.growth)
         corpus = topic_penalties.CorpusSummary(
             np.float32(size.num_documents),
             np.float32(size.num_tokens / size.num_documents),

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from rll_jax import notes, training
 from rll_jax.errors import InputError
-from rll_jax.estimators.topics import reading, seeding
+from rll_jax.estimators.topics import reading, seeding, spilled
 from rll_jax.estimators.topics.catalogue import MODELS
 from rll_jax.estimators.topics.guide import Guide
 from rll_jax.estimators.topics.settings import CorpusSize, FitInputs, TopicSettings
@@ -52,6 +52,8 @@ class Plan(NamedTuple):
     guide: Guide | None
     leads: np.ndarray | None
     anchors: np.ndarray | None
+    rest: spilled.Rest | None
+    growth: float
 
     @classmethod
     def of(cls, documents: Documents, options: Mapping[str, Any]) -> Self:
@@ -76,7 +78,9 @@ class Plan(NamedTuple):
         everything = Part(documents.counts, periods)
         rows, aside = split(everything, options, is_embedded=documents.embeddings is not None)
         train, validation = everything.take(rows), everything.take(aside)
-        size = CorpusSize.of(train.counts, options["num_topics"])
+        rest = documents.rest and spilled.Rest(documents.rest, calendar)
+        growth = FitInputs(train.counts, 0, rest=rest).growth
+        size = CorpusSize.of(train.counts, options["num_topics"], growth)
         if documents.embeddings is not None:
             tokens = (
                 (options["encoder_weight"] or _ENCODER_WEIGHT)
@@ -100,12 +104,23 @@ class Plan(NamedTuple):
                 raise InputError('The neural model takes no `seeds`. Use `model="etm"`.')
             assert documents.vocabulary is not None
             anchors = seeding.anchors(seeds, documents.vocabulary, train.counts, size.num_topics)
+            anchors *= growth
         if documents.embeddings is not None:
             vectors, seed = documents.embeddings[rows], options["random_state"]
             guide = Guide.fit(vectors, train.counts, size.num_topics, seed, anchors)
             leads = own["lead_tokens"] * guide(vectors, train.counts)
         return cls(
-            settings, calendar, embeddings, everything, train, validation, guide, leads, anchors
+            settings,
+            calendar,
+            embeddings,
+            everything,
+            train,
+            validation,
+            guide,
+            leads,
+            anchors,
+            rest,
+            growth,
         )
 
     def fit(self, options: Mapping[str, Any], workdir: pathlib.Path | None) -> training.Result:
@@ -120,6 +135,7 @@ class Plan(NamedTuple):
             self.train.periods,
             self.leads,
             self.anchors,
+            self.rest,
         )
         if not counts.shape[0]:
             return settings.fit(inputs)

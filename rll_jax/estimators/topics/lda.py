@@ -76,7 +76,7 @@ class LDASettings(TopicSettings):
     ) -> tuple[training.Step, training.TrainState]:
         """Starts from the corpus's word counts, shared out at random or by clusters."""
         rng = np.random.default_rng(inputs.seed)
-        even = word_statistics.word_totals(inputs.counts)[:, None] / self.num_topics
+        even = inputs.growth * word_statistics.word_totals(inputs.counts)[:, None] / self.num_topics
         counts = even * rng.gamma(100, 0.01, (self.num_words, self.num_topics))
         if self.start == "clusters":
             sample = word_statistics.sample_documents(inputs.counts, _CLUSTERED_DOCUMENTS, rng)

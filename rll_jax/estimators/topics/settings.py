@@ -18,6 +18,7 @@ from scipy import sparse
 
 from rll_jax import training
 from rll_jax.errors import InputError
+from rll_jax.estimators.topics import spilled
 from rll_jax.estimators.topics.word_statistics import topic_totals, word_totals
 from rll_jax.evaluation import perplexity
 from rll_jax.io.embeddings import Embeddings
@@ -28,6 +29,7 @@ MAX_TOPICS = 2000
 MAX_TOPIC_ENTRIES = 100_000_000
 
 _LEAST_INFERENCE_BATCH = 256
+_MOST_BATCH_TOKENS = 500_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +45,7 @@ class FitInputs:
         periods: Each document's period, for a model of topics over time.
         leads: [documents, topics] see `bags.Led`, if there are document embeddings.
         anchors: [words, topics] tokens that the topics are taken to have seen already, if any.
+        rest: The other documents, if `counts` is a sample.
     """
 
     counts: sparse.csr_matrix
@@ -53,10 +56,18 @@ class FitInputs:
     periods: np.ndarray | None = None
     leads: np.ndarray | None = None
     anchors: np.ndarray | None = None
+    rest: spilled.Rest | None = None
+
+    @property
+    def growth(self) -> float:
+        """How many times as large as `counts` the corpus is."""
+        return 1 + self.rest.spill.count / self.counts.shape[0] if self.rest else 1
 
     def stage(self, name: str) -> Self:
-        """The inputs of a first stage of training, which has checkpoints of its own."""
-        return dataclasses.replace(self, workdir=self.workdir and self.workdir / name)
+        """The inputs of a first stage, which has its own checkpoints and reads only `counts`."""
+        anchors = None if self.anchors is None else self.anchors / np.float32(self.growth)
+        workdir = self.workdir and self.workdir / name
+        return dataclasses.replace(self, workdir=workdir, anchors=anchors, rest=None)
 
 
 class CorpusSize(NamedTuple):
@@ -68,13 +79,15 @@ class CorpusSize(NamedTuple):
     num_topics: int
 
     @classmethod
-    def of(cls, counts: sparse.csr_matrix, num_topics: int) -> "CorpusSize":
-        """Measures a corpus."""
-        return cls(counts.shape[0], counts.shape[1], float(word_totals(counts).sum()), num_topics)
+    def of(cls, counts: sparse.csr_matrix, num_topics: int, growth: float = 1) -> "CorpusSize":
+        """Measures a corpus, or one that is `growth` times as large."""
+        tokens = growth * float(word_totals(counts).sum())
+        return cls(round(growth * counts.shape[0]), counts.shape[1], tokens, num_topics)
 
     def batch_size(self) -> int:
         """A fortieth of the corpus, within what keeps a step efficient and small."""
-        return int(np.clip(-(-self.num_documents // 40), 32, 2048))
+        most = min(2048, _MOST_BATCH_TOKENS * self.num_documents / max(self.num_tokens, 1))
+        return int(max(min(-(-self.num_documents // 40), most), 32))
 
     def epochs(self, steps: int, batch_size: int, most: int) -> int:
         """The epochs that make about this many steps."""
@@ -191,7 +204,14 @@ class TopicSettings(abc.ABC):
         | None = None,
     ) -> training.Result:
         """Trains the model, from its own start or another; see `training.train`."""
-        packer = self.packer(inputs.counts, inputs.periods, self.batch_size)
+        sample = inputs.counts, inputs.periods
+        if rest := inputs.rest:
+            packer: Any = spilled.WindowPacker(
+                lambda turn: self.packer(*rest.window(turn, *sample), self.batch_size),
+                rest.spill.windows,
+            )
+        else:
+            packer = self.packer(*sample, self.batch_size)
         return training.train(
             *(prepare or self.prepare)(inputs, packer.num_batches),
             lambda epoch: _led(packer.batches((inputs.seed, epoch)), inputs.leads),

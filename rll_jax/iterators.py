@@ -1,4 +1,4 @@
-"""Work on all cores, for functions that spend their time outside Python."""
+"""Ways through more items than fit in memory."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ _MOST_THREADS = 8
 
 
 def mapped(function: Callable[[_A], _B], pieces: Iterable[_A]) -> Iterator[_B]:
-    """`map`, a few pieces ahead. The executor's own would read all the pieces at once."""
+    """`map` on all cores, a few pieces ahead. The executor's own would read them all at once."""
     workers = min(joblib.cpu_count(), _MOST_THREADS)
     pending: collections.deque[futures.Future[_B]] = collections.deque()
     with futures.ThreadPoolExecutor(workers) as pool:
@@ -24,3 +24,20 @@ def mapped(function: Callable[[_A], _B], pieces: Iterable[_A]) -> Iterator[_B]:
             if len(pending) > workers:
                 yield pending.popleft().result()
         yield from (result.result() for result in pending)
+
+
+def grouped(items: Iterable[_A], measure: Callable[[_A], int], size: float) -> Iterator[list[_A]]:
+    """Gathers items into lists that have just reached a size. There is at least one list.
+
+    >>> list(grouped(["a", "bb", "ccc", "d"], len, 3))
+    [['a', 'bb'], ['ccc'], ['d']]
+    """
+    group: list[_A] = []
+    total = 0
+    for item in items:
+        if total >= size:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += measure(item)
+    yield group

@@ -1,0 +1,142 @@
+"""Data in several files, or too large for memory: finds its shards, and joins their parts."""
+
+import contextlib
+import dataclasses
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from urllib import parse
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rll_jax import atomic, notes
+from rll_jax.errors import InputError, blaming, quoted
+from rll_jax.io import cells, files, names, split_folders, tables
+
+_WILDCARD = re.compile(r"[*?\[]")
+# What Spark, archivers and publishers put beside the shards.
+_BESIDE = re.compile(r"(?i)[._~]|(readme|licen[cs]e|dataset_info|vocab)\b|.*\.vocab$|thumbs\.db")
+_PLAIN = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".npy")
+# How much any other file is taken to grow as it is read.
+_GROWTH = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """A source that can be read a part at a time.
+
+    Attributes:
+        source: What the user called it.
+        shards: Its files in order, by their paths below the folder that holds them all.
+        read: Yields one file as tables of about so many bytes.
+        size: Its bytes in memory, if those are known.
+        test: The folder of its own test set, if it has one.
+    """
+
+    source: str
+    shards: dict[str, Path]
+    read: Callable[[Path, float], Iterator[tables.Table]]
+    size: float | None = None
+    test: Path | None = None
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether it is a pattern or a folder of shards, and no single file or folder."""
+        return "" not in self.shards
+
+    def surely_fits(self, size: float) -> bool:
+        """Whether it can be read in the ordinary way within so many bytes."""
+        if self.is_sharded or self.size is not None:
+            return not self.is_sharded and (self.size or 0) <= size
+        file = files.at(self.shards[""])
+        return file.size * (1 if file.name.suffix.lower() in _PLAIN else _GROWTH) <= size
+
+    def each(self, size: float, only: slice = slice(None)) -> Iterator[tuple[str, tables.Table]]:
+        """Yields the parts of all the shards or of some, each with a key that sorts in order."""
+        for number, (name, path) in list(enumerate(self.shards.items()))[only]:
+            # Programs that write shards often leave an empty one.
+            with contextlib.suppress(*[tables.NoRowsError] * (len(self.shards) > 1)):
+                for place, part in enumerate(self.read(path, size)):
+                    yield f"{number:07}-{place:07}", _placed(part, name) if name else part
+
+    def whole(self) -> tables.Table:
+        """All of it."""
+        return joined([part for _, part in self.each(math.inf)], self.source)
+
+
+def find(source: files.StrPath, suffixes: Collection[str]) -> dict[str, Path] | None:
+    """The files of a pattern, or of a folder that holds only files with some suffixes.
+
+    Raises:
+        InputError: A pattern matches nothing, or a folder holds a training and a test set.
+    """
+    folder = atomic.location(source).expanduser()
+    pattern: list[str] = []
+    if not folder.exists():
+        while _WILDCARD.search(str(folder)) and folder != folder.parent and not folder.exists():
+            folder, pattern = folder.parent, [folder.name, *pattern]
+    if not pattern and not folder.is_dir():
+        return None
+    found = {}
+    for path in folder.glob("/".join(pattern or ["**", "*"])):
+        below = path.parts[len(folder.parts) :]
+        if not any(_BESIDE.match(x) and "=" not in x for x in below) and path.is_file():
+            suffix = PurePosixPath(files.uncompressed_name(path.name)).suffix.lower()
+            if not pattern and suffix not in suffixes:
+                return None
+            found["/".join(below)] = path
+    if pattern and not found:
+        raise InputError(f"No file matches {source}.")
+    roles = {split_folders.role(word) for name in found for word in re.split(r"[-_./=]", name)}
+    if not pattern and "train" in roles and roles & {"test", "validation"}:
+        raise InputError(
+            f"{source} holds a training set and a test set. Name each by a file or a pattern, as "
+            f"in '{folder / 'train*'}', and give the second as `test_data`."
+        )
+    # Shard 10 comes after shard 9.
+    in_order = sorted(found, key=lambda x: (re.sub(r"\d+", lambda n: n[0].zfill(12), x), x))
+    return {name: found[name] for name in in_order} or None
+
+
+def joined(parts: Sequence[tables.Table], source: str) -> tables.Table:
+    """Puts parts one below another. Their columns are matched by name, in any order.
+
+    Raises:
+        InputError: The shards differ in their columns.
+    """
+    if not parts:
+        raise InputError(f"{source} has no rows.")
+    first, spelled = parts[0], {names.fold(name): name for name in parts[0].names}
+    pieces = [
+        x.arrow.rename_columns([spelled.get(names.fold(y), y) for y in x.names]) for x in parts
+    ]
+    for part, piece in zip(parts, pieces, strict=True):
+        # JSON leaves out the keys that have no value.
+        may_differ = part.source == first.source or re.search(r"(?i)\.(nd)?json", part.source)
+        if (odd := set(piece.column_names) ^ set(first.names)) and not may_differ:
+            raise InputError(
+                f"{part} and {first} differ in their columns: only one has "
+                f"{quoted(sorted(odd), 3)}. Each needs the same header, or else `header=False`."
+            )
+        if piece.field(0).metadata != first.arrow.field(0).metadata:
+            raise InputError(f"{part} and {first} differ in their vocabulary or their shape.")
+    with blaming(source, "has shards whose columns differ in type"):
+        arrow = pa.concat_tables(pieces, promote_options="permissive")
+    rows = first.rows.append([part.rows for part in parts[1:]]).rename(first.rows.name)
+    return dataclasses.replace(first, arrow=arrow, rows=rows, source=source)
+
+
+def _placed(part: tables.Table, name: str) -> tables.Table:
+    """Names a part's rows as in "b.csv:12", and makes columns of folders such as year=2020."""
+    numbers = pa.array(part.rows.to_numpy()).cast(pa.string())
+    labelled = pc.binary_join_element_wise(name, numbers, ":")
+    part.rows = pd.Index(pd.array(labelled, cells.TEXT), name=part.rows.name)
+    for key, value in reversed(re.findall(r"([^/=]+)=([^/]*)/", name)):
+        if names.find(key, part.names) is None and part.names[0] == part.names[0].strip():
+            notes.add(f"The folders' names give the column {key!r}.")
+            text = "" if value == "__HIVE_DEFAULT_PARTITION__" else parse.unquote(value)
+            part.arrow = part.arrow.add_column(0, key, pa.repeat(text, len(numbers)))
+    return part
