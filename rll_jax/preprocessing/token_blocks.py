@@ -62,8 +62,8 @@ class Block(NamedTuple):
     def of(cls, packed: Sequence[bytes], pieces: Pieces | None = None) -> Self:
         """Takes the packed columns of each distinct piece, or else of each whole document."""
         starts = np.append(0, np.fromiter(map(len, packed), int, len(packed)).cumsum() // 4)
-        rows = pieces[1:] if pieces else (np.arange(len(packed)), np.arange(len(packed) + 1))
-        return cls(*rows, np.frombuffer(b"".join(packed), np.int32), starts)
+        places, offsets = pieces[1:] if pieces else map(np.arange, (len(packed), len(starts)))
+        return cls(places, offsets, np.frombuffer(b"".join(packed), np.int32), starts)
 
     def counts(self, width: int = 0) -> sparse.csr_matrix:
         """[D, at least `width`] how often each column occurs in each document."""

@@ -178,7 +178,7 @@ def _classify(
     if table and model.drop_columns:
         roles = roles._replace(drop_columns=[x for x in table.columns if x not in table.needed])
     options = options | {"as_shown": not table or table.version > 1}
-    read = functools.partial(
+    read: Callable[[sources.Source], Examples] = functools.partial(
         sources.read_inputs,
         columns=table.columns if table else None,
         image_shape=() if encoder.takes_photos else encoder.image_shape,

@@ -144,7 +144,9 @@ def run(
         parts = None
         if not (unopened or folds or time_column):  # These need every row at once.
             expect = [] if label_column is None else [str(label_column)]
-            how_to_read = runs.pick(options, read_table) | {"image_size": image_size}
+            how_to_read: dict[str, Any] = runs.pick(options, read_table) | {
+                "image_size": image_size
+            }
             parts = of_examples(data, expect=expect, **how_to_read)
         stream = streaming.Stream(parts, in_memory_mb, seed, group_column)
         sample = stream.sample(_FATE)
@@ -224,8 +226,8 @@ def run(
             notes.add(*_legend(names))
             unused |= origin.unused
             context = Context(str(data), console.notes, source, settings | roles._asdict(), unused)
-            parts = by_fold or [classifier_report.answers(models, encoded_test, test.labels)]
-            report = classifier_report.make(models, test, parts, context)
+            scored = by_fold or [classifier_report.answers(models, encoded_test, test.labels)]
+            report = classifier_report.make(models, test, scored, context)
             report.save(folder)
     runs.say("", report.metrics["summary"])
     runs.say("", f"{'loss':<16}{'accuracy':>10}{'balanced':>10}{'macro F1':>10}")

@@ -143,7 +143,7 @@ def run(
         if effects is None and group_column is None:
             notes.unused("there are no `effects` or groups", cluster_column=cluster_column)
         covariates = None if effects is None else design.variables(effects)
-        asked = roles | where | {"covariates": covariates}
+        asked: dict[str, Any] = roles | where | {"covariates": covariates}
         parts = None if earlier or checked["encoder"] else sources.corpus_parts(data, **asked)
         stream = streaming.Stream(parts, in_memory_mb, seed)
         corpus, test_corpus = sources.read_corpus(stream.sample(_FATE) or data, **asked)

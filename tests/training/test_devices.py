@@ -1,6 +1,5 @@
 """One run passes from 1 device to 2 processes to 4 devices, and must match one that never moved."""
 
-import functools
 import pathlib
 import pickle
 import signal
@@ -16,7 +15,7 @@ import pytest
 
 import rll_jax
 from rll_jax import training
-from rll_jax.experiments import classify, hosts
+from rll_jax.experiments import check, classify, hosts
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(60) % 3
@@ -64,10 +63,6 @@ def on_four_devices():
 
 
 def in_two_processes(port, index):
-    # Gloo would listen on whichever address the machine's name has.
-    library = jax._src.lib._jax
-    gloo = functools.partial(library.make_gloo_tcp_collectives, hostname="127.0.0.1")
-    library.make_gloo_tcp_collectives = gloo
     flags = {"coordinator": f"127.0.0.1:{port}", "num_processes": 2, "process_id": index}
     results = fit_all(2, pathlib.Path(), flags)
 
@@ -138,6 +133,7 @@ def test_a_signal_to_one_process_stops_both_after_a_checkpoint(root):
 def test_auto_leaves_the_cluster_to_jax_and_an_address_is_the_only_one_bound(monkeypatch):
     monkeypatch.delenv("JAX_COORDINATOR_BIND_ADDRESS", raising=False)
     monkeypatch.setattr(jax.distributed, "initialize", initialize := mock.Mock())
+    monkeypatch.setattr(hosts, "_route_collectives", mock.Mock())
     hosts.connect()
     hosts.connect(coordinator="auto")
     hosts.connect(coordinator="127.0.0.1:1234", num_processes=2, process_id=0)
@@ -147,3 +143,24 @@ def test_auto_leaves_the_cluster_to_jax_and_an_address_is_the_only_one_bound(mon
     for flags in ({"process_id": 0}, {"coordinator": "host"}, {"coordinator": "127.0.0.1:1234"}):
         with pytest.raises(rll_jax.InputError, match="--coordinator"):
             hosts.connect(**flags)
+
+
+def test_devices_of_several_slices_make_one_mesh_host_by_host():
+    devices = [
+        mock.Mock(id=k, process_index=k % 2, slice_index=k % 2, platform="gpu") for k in range(4)
+    ]
+    mesh = training.mesh.data_mesh(devices)
+    assert [device.id for device in mesh.devices] == [0, 2, 1, 3]
+
+
+@pytest.mark.parametrize(("error", "status"), [(0.001, None), (0.1, 1), (np.nan, 1)])
+def test_the_check_fails_if_the_cpu_disagrees(monkeypatch, capsys, error, status):
+    def on_cpu(function, models):
+        return [(losses * (1 + error), rate) for losses, rate in function(models)]
+
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    monkeypatch.setattr(check.timing, "in_new_process", on_cpu)
+    monkeypatch.setattr(sys, "exit", stop := mock.Mock())
+    check.run(models=["lda"])
+    assert stop.call_args == (status and mock.call(status))
+    assert ("DIFFERS" in capsys.readouterr().out) == bool(status)

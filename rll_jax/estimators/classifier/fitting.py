@@ -151,7 +151,7 @@ class Trainer:
         counts = [np.bincount(labels[x.kept], job.weights[x.kept], classes) for x in job.folds]
 
         sampled = _Rows(inputs, labels, job.weights, [fold.kept for fold in job.folds])
-        draws = self._draws(sampled, self.seed * len(job.folds), scaling)
+        draws = self._draws(sampled, self.seed * len(job.folds), scaling.__call__)
 
         def batches(epoch: int) -> Iterator[Batch]:
             return (Batch(x.values[rows], x.labels[rows]) for x, rows in draws(epoch))

@@ -22,7 +22,7 @@ def key(item: Any) -> bytes:
     """Names a text, a file, a picture or an array by its content."""
     if isinstance(item, str):
         content = item.encode()
-    elif isinstance(item, atomic.PATHS):
+    elif isinstance(item, pathlib.Path) or atomic.is_remote(item):
         with blaming(item, "cannot be read as a picture"):
             return file_digest(item)[:_KEY_BYTES]
     else:
