@@ -81,9 +81,10 @@ def _score(
     def read(counts: jax.Array) -> tuple[jax.Array, ...]:
         def draw(key: jax.Array) -> tuple[jax.Array, ...]:
             found = infer(params, whole._replace(counts=counts), key, min(samples, _CHUNK))
-            log_weights = found.log_likelihood(found.decoded, counts) + found.draws.log_ratio
-            rest = found.log_likelihood(found.decoded, held_out)
-            return log_weights, rest, found.draws.kl, found.mean
+            # One set of logarithms serves both sets of counts.
+            both = jax.vmap(found.log_likelihood, (None, 0))
+            own, rest = both(found.decoded, jnp.stack([counts, held_out]))
+            return own + found.draws.log_ratio, rest, found.draws.kl, found.mean
 
         keys = jax.random.split(jax.random.fold_in(key, number), -(-samples // _CHUNK))
         log_weights, rest, kl, mean = jax.lax.map(draw, keys)

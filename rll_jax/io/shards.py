@@ -56,11 +56,26 @@ class Parts:
 
     def each(self, size: float, only: slice = slice(None)) -> Iterator[tuple[str, tables.Table]]:
         """Yields the parts of all the shards or of some, each with a key that sorts in order."""
+        said: set[str] = set()
         for number, (name, path) in list(enumerate(self.shards.items()))[only]:
             # Programs that write shards often leave an empty one.
             with contextlib.suppress(*[tables.NoRowsError] * (len(self.shards) > 1)):
-                for place, part in enumerate(self.read(path, size)):
+                for place, part in enumerate(self._noted(path, size, said)):
                     yield f"{number:07}-{place:07}", _placed(part, name) if name else part
+
+    def _noted(self, path: Path, size: float, said: set[str]) -> Iterator[tables.Table]:
+        """`read`, without the notes that another shard has given."""
+        parts = None
+        while True:
+            with notes.collect(pass_on=False) as found:
+                part = next(parts := parts or self.read(path, size), None)
+            for note in found:
+                if (form := note.replace(str(path), "")) not in said:
+                    said.add(form)
+                    notes.add(note)
+            if part is None:
+                return
+            yield part
 
     def whole(self) -> tables.Table:
         """All of it."""

@@ -13,7 +13,7 @@ from rll_jax.errors import InputError, quoted
 from rll_jax.preprocessing import phrases as phrase_lists
 from rll_jax.preprocessing import pruning, stop_lists, token_blocks, tokens
 from rll_jax.preprocessing.phrases import Phrases
-from rll_jax.preprocessing.token_blocks import Block
+from rll_jax.preprocessing.token_blocks import Block, ColumnCache
 from rll_jax.preprocessing.word_reader import Document, Tokenizer, WordReader
 
 _WORDS_PER_PHRASE = 10
@@ -37,6 +37,8 @@ class Vocabulary:
         is_chosen: Whether `fit` chose the words, so that later documents may add to them.
         too_common: The words that `fit` left out for that, and which those do not add.
     """
+
+    _cache: ColumnCache | None = None
 
     def __init__(
         self,
@@ -63,6 +65,9 @@ class Vocabulary:
                 self._folded_columns.setdefault(self._fold(word), column)
         fold = tokens.fold if self.reader.tokenizer == "words" else tokens.normalize
         self._phrases = Phrases(self.words if self.reader.version > 1 else (), fold)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": None}
 
     def __len__(self) -> int:
         return len(self.words)
@@ -135,7 +140,8 @@ class Vocabulary:
             given.add(word)
             return admit(word)
 
-        encoded = reader.encode(documents, admit, admit_token, Phrases(found, tokens.fold))
+        marks = Phrases(found, tokens.fold)
+        encoded = reader.encode(documents, admit, admit_token, marks, reader.cache(admit))
         blocks = list(iterators.mapped(Block.counts, encoded))
         words = list(seen)
         for block in blocks:
@@ -213,7 +219,9 @@ class Vocabulary:
     def _encode(self, documents: Iterable[Document]) -> Iterator[Block]:
         # The default tokenizer lowers its text, so "london" has to find a given "London".
         in_text = self._find if self.reader.tokenizer == "words" else self._columns.get
-        return self.reader.encode(documents, in_text, self._columns.get, self._phrases)
+        if self._cache is None:  # It is kept, for a corpus that comes in parts.
+            self._cache = self.reader.cache(in_text)
+        return self.reader.encode(documents, in_text, self._columns.get, self._phrases, self._cache)
 
     def _fold(self, word: str) -> str:
         return tokens.fold(word) if self.reader.version > 1 else tokens.normalize(word.lower())

@@ -117,18 +117,28 @@ class WordReader:
         """A word as it is counted."""
         return languages.lemmatiser(self.languages[0])(word) if self.lemmas and word else word
 
-    def encode(
-        self, documents: Iterable[Document], in_text: Finder, as_token: Finder, phrases: Phrases
-    ) -> Iterator[Block]:
-        """Yields the columns of the documents' words, as two functions find them."""
-        _check_collection(documents)
+    def cache(self, in_text: Finder) -> ColumnCache:
+        """The columns of each piece in UTF-8, as a function finds its words."""
         find = functools.lru_cache(_CACHED_WORDS)(lambda word: in_text(tokens.normalize(word)))
-        given = ColumnCache(lambda token: [as_token(tokens.normalize(token))])
-        marked = ColumnCache(lambda piece: map(find, self.words(piece)))
 
         def in_piece(piece: bytes) -> list[int | None]:
             runs = piece.decode(errors="surrogatepass").split()
             return [find(word) for run in runs for word in self.words(run)]
+
+        return ColumnCache(in_piece, bytes)
+
+    def encode(
+        self,
+        documents: Iterable[Document],
+        in_text: Finder,
+        as_token: Finder,
+        phrases: Phrases,
+        cache: ColumnCache,
+    ) -> Iterator[Block]:
+        """Yields the columns of the documents' words, given two finders and the first's `cache`."""
+        _check_collection(documents)
+        given = ColumnCache(lambda token: [as_token(tokens.normalize(token))])
+        marked = ColumnCache(lambda piece: map(in_text, map(tokens.normalize, self.words(piece))))
 
         def prepare(row: int, document: Document) -> str | bytes:
             """The prose of a plain text, and the packed columns of anything else."""
@@ -149,12 +159,11 @@ class WordReader:
             is_plain = all(isinstance(x, str) or not x for x in block)
             return block, Pieces.of([x or "" for x in block]) if is_plain else None
 
-        read = ColumnCache(in_piece, bytes)
         shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
         prepared = token_blocks.batched(itertools.starmap(prepare, enumerate(shown)))
         for block, pieces in iterators.mapped(cut, prepared):
             if pieces:
-                yield Block.of([*map(read.__getitem__, pieces.distinct.to_pylist())], pieces)
+                yield Block.of([*map(cache.__getitem__, pieces.distinct.to_pylist())], pieces)
             else:
                 yield Block.of(
                     [marked.columns(x.split()) if isinstance(x, str) else x for x in block]

@@ -29,6 +29,7 @@ RULES = {
     "model": options.one_of(MODELS),
     "max_share": options.number("above 0 and at most 1", lambda x: 0 < x <= 1),
     "inference_steps": options.whole(0),
+    "quick_steps": options.whole(0),
     "embeddings": options.PATH,
     "encoder": chosen.RULE,
     "seeds": seeding.RULE,

@@ -85,6 +85,8 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
             0 removes it from ETM's objective.
         inference_steps: Steps that fit a document's proportions: LDA's coordinate ascent, or EM
             ahead of ETM's encoder, where 0 gives the published encoder.
+        quick_steps: The over-relaxed steps that LDA's training takes in place of those: 4 by
+            default, or 0 with `inference_steps` or the published forms.
         stochastic: Whether LDA updates its topics after each batch (the default) or each epoch.
         proportion_prior: LDA's Dirichlet prior on a document's proportions, per topic.
         mean_topics: Whether LDA assigns words by the topics' posterior means (the default) or, as
@@ -163,6 +165,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         start: str | None = None,
         word_prior: float | None = None,
         inference_steps: int | None = None,
+        quick_steps: int | None = None,
         stochastic: bool | None = None,
         proportion_prior: float | None = None,
         mean_topics: bool | None = None,
@@ -218,6 +221,7 @@ class TopicModel(FittedTopics, TransformerMixin, Estimator):
         self.start = start
         self.word_prior = word_prior
         self.inference_steps = inference_steps
+        self.quick_steps = quick_steps
         self.stochastic = stochastic
         self.proportion_prior = proportion_prior
         self.mean_topics = mean_topics

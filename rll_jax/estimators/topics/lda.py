@@ -27,6 +27,7 @@ class LDASettings(TopicSettings):
     word_prior: float
     proportion_prior: float = 0.04
     inference_steps: int = 12
+    quick_steps: int = 0
     mean_topics: bool = True
     stochastic: bool = True
     start: str = "clusters"
@@ -44,7 +45,9 @@ class LDASettings(TopicSettings):
     def defaults(cls, size: CorpusSize, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
-        epochs = size.epochs(800, batch_size, most=60)
+        is_usual = options.get("stochastic", True) and options.get("mean_topics", True)
+        quick_steps = options.get("quick_steps", 4 * (is_usual and "inference_steps" not in options))
+        epochs = size.epochs(480 if quick_steps else 800, batch_size, most=60)
         if not options.get("stochastic", True):
             if unused := sorted(options.keys() & {"learning_rate", "decay_epochs"}):
                 raise InputError(f"Batch LDA takes no {unused[0]}. Leave out `{unused[0]}`.")
@@ -52,6 +55,7 @@ class LDASettings(TopicSettings):
         return {
             "batch_size": batch_size,
             "epochs": epochs,
+            "quick_steps": quick_steps,
             "learning_rate": float(
                 np.clip(round(8 * batch_size / size.num_documents, 2), 0.2, 0.5)
             ),
@@ -63,7 +67,7 @@ class LDASettings(TopicSettings):
     def model(self) -> lda.LDA:
         """The model with these settings."""
         return lda.LDA(
-            self.proportion_prior, self.word_prior, self.inference_steps, self.mean_topics
+            self.proportion_prior, self.word_prior, self.inference_steps, self.mean_topics, self.quick_steps
         )
 
     def unused(self) -> dict[str, str]:

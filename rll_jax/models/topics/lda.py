@@ -17,6 +17,9 @@ from rll_jax.models import autoencoder
 from rll_jax.models.topics import bags as bags_lib
 from rll_jax.models.topics.bags import Bags, Inference
 
+_RELAXATION = 2.5
+_LEAST_LOG = -40.0
+
 
 @dataclasses.dataclass(frozen=True)
 class LDA:
@@ -30,12 +33,15 @@ class LDA:
         mean_topics: Assign words by each topic's posterior mean, as collapsed inference does.
             Otherwise by exp E[log topic], as published, which all but bars a topic from taking
             up a word that it has seen less than once.
+        quick_steps: If not 0, training takes so many over-relaxed steps in place of those. Each
+            moves the log-proportions 2.5 times as far, so that four do the work of twelve.
     """
 
     proportion_prior: float
     word_prior: float
     inference_steps: int
     mean_topics: bool
+    quick_steps: int = 0
 
     def topics(self, word_counts: jax.Array) -> jax.Array:
         """Returns the [V, K] posterior means of the topics."""
@@ -46,7 +52,7 @@ class LDA:
         """The E step. Returns the batch's [V, K] expected counts, and [B] documents' bounds."""
         word_weights = self._word_weights(word_counts)
         topics = bags_lib.look_up(word_weights, bags)
-        posterior = self._posterior(topics, bags)
+        posterior = (self._quick_posterior if self.quick_steps else self._posterior)(topics, bags)
         logs = _expected_log(posterior)
         largest = logs.max(1, keepdims=True)
         weights = jnp.exp(logs - largest)
@@ -60,8 +66,7 @@ class LDA:
     def infer(self, word_counts: jax.Array, bags: Bags, key: jax.Array, samples: int) -> Inference:
         """Fits each document's Dirichlet posterior, and draws log-proportions from it."""
         posterior = self._posterior(bags_lib.look_up(self._word_weights(word_counts), bags), bags)
-        shape = len(posterior), samples, posterior.shape[1]
-        z = jax.nn.log_softmax(jax.random.loggamma(key, posterior[:, None], shape))
+        z = jax.nn.log_softmax(log_gamma_draws(key, posterior, samples))
         log_ratio = jnp.einsum("bsk,bk->bs", z, self.proportion_prior - posterior)
         log_ratio -= self._log_normaliser_ratio(posterior)[:, None]
         topics = bags_lib.look_up(self.topics(word_counts), bags)
@@ -87,6 +92,16 @@ class LDA:
 
         start = jnp.ones((len(bags.documents), topics.shape[-1]))
         return jax.lax.fori_loop(0, self.inference_steps, update, start)
+
+    def _quick_posterior(self, topics: bags_lib.Entries, bags: Bags) -> jax.Array:
+        def update(_: int, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            logs, posterior = pair
+            logs += _RELAXATION * (digamma(posterior) - logs)
+            logs = jnp.maximum(logs - logs.max(1, keepdims=True), _LEAST_LOG)
+            return logs, self.proportion_prior + bags_lib.assign(topics, jnp.exp(logs), bags)
+
+        start = jnp.ones((len(bags.documents), topics.shape[-1]))
+        return jax.lax.fori_loop(0, self.quick_steps, update, (start, start))[1]
 
     def _kl(self, posterior: jax.Array) -> jax.Array:
         excess = (posterior - self.proportion_prior) * _expected_log(posterior)
@@ -164,6 +179,34 @@ def digamma(x: jax.Array) -> jax.Array:
     y = x + 2.5
     series = y + (1 / 24 - 37 / 5760 / y**2) / y
     return jnp.log(series) - 1 / x - (2 * x + 3) / ((x + 1) * (x + 2))
+
+
+def log_gamma_draws(key: jax.Array, shapes: jax.Array, samples: int) -> jax.Array:
+    """[B, S, K] logs of gamma draws for [B, K] shapes. `jax.random.loggamma` loops over each.
+
+    This is *A Simple Method for Generating Gamma Variables* (Marsaglia and Tsang), for a shape that
+    is larger by 1, scaled back by a uniform draw. The few proposals that are refused try again
+    together. A row's draws are independent, and the next row uses the same noise, moved by one.
+    """
+    (rows, width), d = shapes.shape, shapes[:, None] + 2 / 3
+    scale = jax.lax.rsqrt(9 * d)
+
+    def noise(draw: Callable[..., jax.Array], key: jax.Array) -> jax.Array:
+        pool = draw(key, (samples, rows + width))
+        return jax.vmap(lambda b: jax.lax.dynamic_slice_in_dim(pool, b, width, 1))(jnp.arange(rows))
+
+    def propose(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        (key, first, second), found = jax.random.split(carry[0], 3), carry[1]
+        t = scale * (x := noise(jax.random.normal, first))
+        log_v = 3 * jnp.log1p(t)  # NaN, and so refused, below -1.
+        excess = x**2 / 2 + d * (log_v - t * (3 + t * (3 + t)))
+        is_new = jnp.isnan(found) & (excess > -noise(jax.random.exponential, second))
+        return key, jnp.where(is_new, log_v, found)
+
+    key, last = jax.random.split(key)
+    start = jnp.broadcast_to(jnp.where(jnp.isfinite(d), jnp.nan, 0.0), (rows, samples, width))
+    _, log_v = jax.lax.while_loop(lambda carry: jnp.isnan(carry[1]).any(), propose, (key, start))
+    return jnp.log(d) + log_v - noise(jax.random.exponential, last) / shapes[:, None]
 
 
 def _expected_log(concentration: jax.Array, axis: int = -1) -> jax.Array:

@@ -139,3 +139,11 @@ def test_batch_lda_does_not_depend_on_the_batches_and_equals_a_whole_stochastic_
     )
     np.testing.assert_allclose(in_parts.state.params, whole.state.params, rtol=1e-3, atol=1e-5)
     assert (np.diff([epoch["bound"] for epoch in in_parts.history]) > 0).all()
+
+
+def test_gamma_draws_have_the_right_distribution_and_are_independent_within_a_row():
+    shapes = np.float32([[0.04, 0.5, 3.0, 4000.0], [1.0, 1.0, 1.0, 1.0]])
+    draws = np.asarray(lda.log_gamma_draws(jax.random.key(0), shapes, 5000), float)
+    for logs, shape in zip(draws[0].T, shapes[0], strict=True):
+        assert stats.kstest(logs, stats.loggamma(shape).cdf).pvalue > 0.001
+    np.testing.assert_allclose(np.corrcoef(draws[1].T), np.eye(4), atol=0.05)
