@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import pathlib
 import time
-from collections.abc import Callable, Mapping
+import timeit
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -43,6 +44,16 @@ def interleaved(
             jax.block_until_ready(result)
             times[name].append((time.perf_counter() - start) * 1000 / calls)
     return {name: np.array(values[1:]) for name, values in times.items()}
+
+
+def in_turns(programs: Sequence[Callable[[], Any]], rounds: int) -> np.ndarray:
+    """[programs, rounds] seconds, for programs that are too long to warm up."""
+    return np.transpose(
+        [
+            [timeit.timeit(x, "import gc; gc.enable()", number=1) for x in programs]
+            for _ in range(rounds)
+        ]
+    )
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

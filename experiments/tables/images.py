@@ -16,8 +16,9 @@ from rll_jax.evaluation import importance
 from . import cells
 
 # Each row's name, and its printed log-likelihoods on MNIST and CIFAR-10.
-ROWS = {
+ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "vae": ("VAE", {"mnist": -85.05, "cifar10": -2121}),
+    "vae_mixture": ("VAE, a mixture at each pixel", {"cifar10": ""}),
     "svae": ("SVAE", {"mnist": -85.58, "cifar10": -2144}),
     "kvae": ("kVAE", {"mnist": -87.61, "cifar10": -2217}),
     "lima_pretrained": ("LIMA with pretraining", {"mnist": -84.92, "cifar10": -2107}),
@@ -55,12 +56,17 @@ PLANS = {
     ),
     "cifar10": Plan(
         _SHARED
-        | {"likelihood": "logistic", "latent_size": 128, "embedding_size": 144, "blocks": (1, 1)}
-        | {"objective": "vae", "epochs": 12, "elbo_epochs": 8, "kl_warmup_epochs": 1.0}
-        | {"batch_size": 128, "hidden_size": 192, "whiten": True},
-        kvae={"hidden_size": 104, "embedding_size": 48},
-        test_images=10_000,
-        samples=100,
+        | {
+            "likelihood": "coupled",
+            "network": "convolutional",
+            "latent_size": 128,
+            "blocks": (1, 1),
+        }
+        | {"objective": "vae", "epochs": 4, "elbo_epochs": 2, "kl_warmup_epochs": 0.5}
+        | {"batch_size": 64, "hidden_size": 192},
+        kvae={"hidden_size": 72},
+        test_images=2000,
+        samples=20,
     ),
 }
 
@@ -77,7 +83,7 @@ def run(
 
     A row is named as in "mnist/vae"; "mnist" or "vae" alone stands for all that have it.
     """
-    every = [(data, row) for data in PLANS for row in ROWS]
+    every = [(data, row) for data in PLANS for row in ROWS if data in ROWS[row][1]]
     chosen = {name: [x for x in every if name in (*x, "/".join(x))] for name in rows}
     if not chosen or not all(chosen.values()):
         raise InputError(
@@ -101,7 +107,11 @@ def settings_for(data: str, row: str, epochs: int | None = None) -> dict[str, An
     settings: dict[str, Any] = (
         plan.settings | {"model": row.partition("_")[0]} | (plan.kvae if row == "kvae" else {})
     )
-    if row != "vae":
+    if row == "vae_mixture":  # What LIMA's pick of a network gives it, without LIMA.
+        settings["likelihood"] = "mixture"
+    if settings["model"] == "lima" and "network" in settings:
+        settings["pixel_embeddings"] = False
+    if settings["model"] != "vae":
         settings["num_components"] = 10 if row == "svae" else 3
     if epochs:
         first = settings["elbo_epochs"] * epochs // settings["epochs"]

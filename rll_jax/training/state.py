@@ -1,6 +1,7 @@
 """The training state, and the step that moves it along a gradient."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -66,3 +67,7 @@ class _GradientStep:
         updates, opt_state = self.optimizer.update(grads, state.opt_state, state.params)
         params = optax.apply_updates(state.params, updates)
         return TrainState(state.step, params, model_state, opt_state), {"loss": loss, **metrics}
+
+
+# `jax.jit`, for what runs only once: optimising a draw of first parameters would take seconds.
+jit_for_one_use = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})

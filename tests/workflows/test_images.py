@@ -90,7 +90,7 @@ def test_the_tables_models_are_within_five_percent_in_size(data, shape):
         recipe = ImageSettings.resolve(given, np.zeros((1, *shape), np.uint8))
         return fitting.measure(recipe.build(shape, 1), shape)[1]
 
-    sizes = list(map(size, table.ROWS))
+    sizes = [size(row) for row, (_, printed) in table.ROWS.items() if data in printed]
     assert max(sizes) <= 1.05 * min(sizes)
 
 

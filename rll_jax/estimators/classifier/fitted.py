@@ -1,6 +1,5 @@
 """All that a classifier learns: its model, its decisions, and what the held-out rows showed."""
 
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -73,8 +72,8 @@ class Fitted(NamedTuple):
         """Undoes `export`, given one example's shape."""
 
         def like(copies: tuple[int, ...]) -> Any:
-            first = functools.partial(fitting.initialise, module, copies)
-            return jax.eval_shape(first, jax.random.key(0), np.zeros((2, *shape), np.float32))
+            pair = np.zeros((2, *shape), np.float32)
+            return fitting.initialise.eval_shape(module, copies, jax.random.key(0), pair)
 
         if not settings.inner_folds:
             variables = storage.unflatten(arrays, "variables", like(()))

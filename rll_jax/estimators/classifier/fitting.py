@@ -27,6 +27,7 @@ from rll_jax.preprocessing.scaling import Scaling
 from rll_jax.training import averaging, sampling, spill, splits
 from rll_jax.training import workdir as workdirs
 from rll_jax.training.spill import Spill
+from rll_jax.training.state import jit_for_one_use
 
 _PREDICTION_ROWS = 256
 _MOST_VALIDATION_ROWS = 10_000
@@ -226,7 +227,7 @@ class Trainer:
         settings, module, classes = self.settings, self.module, counts.shape[-1]
         init_key, train_key = jax.random.split(jax.random.key(self.seed))
         pair, copies = sample[[0, -1]], counts.shape[:-1]
-        shapes = jax.eval_shape(functools.partial(initialise, module, ()), init_key, pair)
+        shapes = initialise.eval_shape(module, (), init_key, pair)
         shape = jax.eval_shape(functools.partial(_apply, module), shapes, pair).shape
         if shape != (2, classes):
             raise InputError(f"For 2 examples the module gives {shape}, not (2, {classes}) logits.")
@@ -269,7 +270,7 @@ class Trainer:
         return classification.ClassificationObjective(self.module, **options)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jit_for_one_use, static_argnums=(0, 1))
 def initialise(
     module: nn.Module, copies: tuple[int, ...], key: jax.Array, inputs: jax.Array
 ) -> Any:

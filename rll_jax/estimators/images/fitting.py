@@ -19,6 +19,7 @@ from rll_jax.models.images.svae import SVAE
 from rll_jax.models.images.vae import VAE, Variables
 from rll_jax.preprocessing import pixels
 from rll_jax.training import averaging, sampling, spill, splits
+from rll_jax.training.state import jit_for_one_use
 
 History = list[dict[str, float]]
 
@@ -128,7 +129,7 @@ def fit(
     return stage(settings.model, build(), variables, remaining, _rate(history)), history
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jit_for_one_use, static_argnums=0)
 def initialise(model: VAE | KVAE, key: jax.Array, mean: Any, std: Any) -> Variables:
     """A model's first variables."""
     return model.init(key, mean, std)

@@ -17,6 +17,7 @@ from rll_jax.estimators.topics.settings import Schedule, TopicSettings
 from rll_jax.models import autoencoder
 from rll_jax.models.topics.bags import Autoencoding, Bags, Inference
 from rll_jax.training import packing
+from rll_jax.training.state import jit_for_one_use
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,14 +74,14 @@ class AutoencodingSettings(TopicSettings):
 
     def parameter_shapes(self) -> Any:
         """Returns the shapes of the module's parameters."""
-        return jax.eval_shape(lambda: self.initial_params(0))
+        return _initialise.eval_shape(self.module, jax.random.key(0))
 
 
 # Equal optimisers make equal steps, which share a compiled program.
 _adam = functools.lru_cache(optax.adam)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jit_for_one_use, static_argnums=0)
 def _initialise(module: nn.Module, key: jax.Array) -> Any:
     batch = packing.pack(sparse.csr_matrix((1, 1)), np.arange(1), 1, 1)
     return module.init(key, batch, key, 1)["params"]

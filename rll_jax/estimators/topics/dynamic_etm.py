@@ -18,6 +18,7 @@ from rll_jax.estimators.topics.settings import CorpusSize, FitInputs
 from rll_jax.models.topics import dynamic_etm, walks
 from rll_jax.models.topics.bags import Inference
 from rll_jax.training import packing, period_packing
+from rll_jax.training.state import jit_for_one_use
 
 MAX_ENTRIES = 1_000_000_000
 
@@ -38,7 +39,7 @@ class DynamicETMSettings(ETMSettings):
 
     label = "Dynamic ETM"
     dated = True
-    usual_steps = 600
+    usual_steps = longer_steps = 600
 
     num_periods: int
     years_per_period: float
@@ -158,9 +159,7 @@ class DynamicETMSettings(ETMSettings):
     def parameter_shapes(self) -> Any:
         """Returns the shapes of the fitted parameters."""
         shape = functools.partial(jax.ShapeDtypeStruct, dtype=np.float32)
-        first = jax.eval_shape(
-            functools.partial(_initialise, self), jax.random.key(0), shape((1, 1))
-        )
+        first = _initialise.eval_shape(self, jax.random.key(0), shape((1, 1)))
         by_period = self.num_periods, self.num_topics
         return first["period"] | {
             "topic_embeddings": shape((*by_period, self.embedding_size)),
@@ -192,7 +191,7 @@ def _wave_log_stds(topics: np.ndarray, words: np.ndarray, state: dynamic_etm.Sta
     return -0.5 * np.log1p(state.step_std**2 * exposure[:, None, None] * information)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jit_for_one_use, static_argnums=0)
 def _initialise(settings: DynamicETMSettings, key: jax.Array, summaries: jax.Array) -> Any:
     batch = packing.pack(sparse.csr_matrix((1, 1)), np.arange(1), 1, 1)
     topics = jnp.ones((settings.num_words, settings.num_topics))

@@ -26,7 +26,9 @@ class ETMSettings(AutoencodingSettings):
 
     label = "ETM"
     warmup_steps = 20
-    usual_steps: ClassVar[int] = 800
+    # From LDA's topics, and from any other start.
+    usual_steps: ClassVar[int] = 400
+    longer_steps: ClassVar[int] = 800
 
     embedding_size: int
     word_prior: float
@@ -38,7 +40,7 @@ class ETMSettings(AutoencodingSettings):
     prior_std: float = 3.0
     word_bias: bool = True
     coherence_weight: float = 0.2
-    diversity_weight: float = 0.4
+    diversity_weight: float = 0.5
     start: str = "lda"
     # The pseudo-counts that a document's embedding gives it, and 0 with no embeddings.
     lead_tokens: float = 0.0
@@ -55,8 +57,13 @@ class ETMSettings(AutoencodingSettings):
     def defaults(cls, size: CorpusSize, options: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
-        epochs = size.epochs(cls.usual_steps, batch_size, _MOST_EPOCHS)
-        epochs *= 4 if options.get("start") == "random" else 1
+        is_random = options.get("start") == "random"
+        # Embeddings that are given leave more to learn than those that LDA's topics settle.
+        is_far = is_random or options.get("lead_tokens") or options.get("embeddings")
+        epochs = size.epochs(
+            cls.longer_steps if is_far else cls.usual_steps, batch_size, _MOST_EPOCHS
+        )
+        epochs *= 4 if is_random else 1
         # Documents' embeddings already keep the topics apart.
         apart = (
             {"diversity_weight": min(cls.diversity_weight, 0.2)}
@@ -92,7 +99,7 @@ class ETMSettings(AutoencodingSettings):
         self, inputs: FitInputs, num_batches: int
     ) -> tuple[training.Step, training.TrainState]:
         """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
-        delay = min(self.usual_steps, _MOST_EPOCHS * num_batches) * (self.start == "random")
+        delay = min(self.longer_steps, _MOST_EPOCHS * num_batches) * (self.start == "random")
         penalties = dataclasses.replace(self.penalties, coherence_delay=delay)
         objective = etm.Objective(self.module, self.autoencoding(num_batches), penalties)
         params = self.initial_params(inputs.seed) | self.initial_embeddings(inputs)

@@ -46,7 +46,9 @@ class LDASettings(TopicSettings):
         """Returns the defaults that depend on the corpus."""
         batch_size = options.get("batch_size", size.batch_size())
         is_usual = options.get("stochastic", True) and options.get("mean_topics", True)
-        quick_steps = options.get("quick_steps", 4 * (is_usual and "inference_steps" not in options))
+        quick_steps = options.get(
+            "quick_steps", 4 * (is_usual and "inference_steps" not in options)
+        )
         epochs = size.epochs(480 if quick_steps else 800, batch_size, most=60)
         if not options.get("stochastic", True):
             if unused := sorted(options.keys() & {"learning_rate", "decay_epochs"}):
@@ -67,7 +69,11 @@ class LDASettings(TopicSettings):
     def model(self) -> lda.LDA:
         """The model with these settings."""
         return lda.LDA(
-            self.proportion_prior, self.word_prior, self.inference_steps, self.mean_topics, self.quick_steps
+            self.proportion_prior,
+            self.word_prior,
+            self.inference_steps,
+            self.mean_topics,
+            self.quick_steps,
         )
 
     def unused(self) -> dict[str, str]:
