@@ -32,7 +32,9 @@ def run(*, batches: Sequence[int] = (32, 256), rounds: int = 5) -> None:
         images = (
             np.random.default_rng(0).integers(256, size=(batch, *_SHAPE)).astype(np.float32) / 255
         )
-        options = ImageModel("ladder", likelihood="coupled", learning_rate=1e-4).get_params()
+        options = ImageModel(
+            "ladder", likelihood="coupled", learning_rate=1e-4, batch_size=batch
+        ).get_params()
         settings = ImageSettings.resolve(options, images)
         count, network = fitting.measure(settings.build(_SHAPE, 1), _SHAPE)[1], _Ladder(settings)
         if count != (theirs := sum(x.numel() for x in network.parameters())):

@@ -46,7 +46,9 @@ def topic_program(model: str, counts: sparse.csr_matrix, size: int, **options: A
 def image_program(settings: ImageSettings, images: np.ndarray) -> Program:
     """An image model's step on [B, H, W, C] images."""
     model = settings.build(images.shape[1:], len(images))
-    step, optimizer = fitting.make_step(model, settings.learning_rate, settings.weight_decay)
+    step, optimizer = fitting.make_step(
+        model, settings.learning_rate, settings.weight_decay, settings.parts
+    )
     planes = images.reshape(len(images), -1, images.shape[-1]).swapaxes(1, 2).copy()
     moments = np.float32(planes.mean(0)), np.float32(planes.std(0))
     params, model_state = fitting.initialise(model, jax.random.key(0), *moments)

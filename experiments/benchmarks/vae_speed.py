@@ -31,7 +31,9 @@ def run(*, batch: int = 128, rounds: int = 7, network: str = "dense") -> None:
     """
     images = np.random.default_rng(0).random((batch, 1, _SIDE**2)) < 0.13
     pictures = np.float32(images).reshape(batch, _SIDE, _SIDE, 1)
-    settings = ImageSettings.resolve(ImageModel("vae", network=network).get_params(), pictures)
+    settings = ImageSettings.resolve(
+        ImageModel("vae", network=network, batch_size=batch).get_params(), pictures
+    )
     shape = pictures.shape[1:]
     ours = steps.image_program(settings, images.reshape(pictures.shape))
     count = fitting.measure(settings.build(shape, batch), shape)[1]

@@ -10,6 +10,7 @@ import pytest
 
 from rll_jax import DivergenceError, InputError
 from rll_jax.training import TrainState, gradient_step, loop, train, workdir
+from rll_jax.training.accumulating import AccumulatingStep
 from rll_jax.training.averaging import average_parameters, averaged
 
 TRUTH = np.float32([2, -1])
@@ -175,3 +176,15 @@ def test_an_epoch_streams_and_is_never_held_whole():
     made, alive = [], []
     assert fit(1, batches=many_batches).state.step == 500
     assert max(alive) <= 110
+
+
+def test_a_batch_in_parts_gives_the_step_of_the_whole_batch():
+    def objective(params, model_state, batch, key, **_):
+        return ((batch @ params) ** 2).mean(), ({"size": batch.mean()}, model_state)
+
+    optimizer, batch = optax.sgd(0.1), np.arange(12, dtype=np.float32).reshape(6, 2) / 10
+    state = TrainState.create(np.ones(2, np.float32), optimizer)
+    steps = AccumulatingStep(objective, optimizer, 3), gradient_step(objective, optimizer)
+    found, wanted = (step(state, batch, jax.random.key(0)) for step in steps)
+    np.testing.assert_allclose(jax.tree.leaves(found[1]), jax.tree.leaves(wanted[1]), rtol=1e-5)
+    np.testing.assert_allclose(found[0].params, wanted[0].params, rtol=1e-5)

@@ -19,6 +19,7 @@ from rll_jax.models.images.svae import SVAE
 from rll_jax.models.images.vae import VAE, Variables
 from rll_jax.preprocessing import pixels
 from rll_jax.training import averaging, sampling, spill, splits
+from rll_jax.training.accumulating import AccumulatingStep
 from rll_jax.training.state import jit_for_one_use
 
 History = list[dict[str, float]]
@@ -82,7 +83,9 @@ def fit(
     def stage(
         name: str, model: VAE | KVAE, start: Variables, epochs: int, rate: float
     ) -> Variables:
-        step, optimizer = make_step(model, rate * settings.learning_rate, settings.weight_decay)
+        step, optimizer = make_step(
+            model, rate * settings.learning_rate, settings.weight_decay, settings.parts
+        )
         last = history[-1] if history else {"epoch": 0, "step": 0}
         result = training.train(
             step,
@@ -146,7 +149,7 @@ def measure(model: VAE | KVAE, image_shape: tuple[int, ...]) -> tuple[Variables,
 
 @functools.lru_cache  # The same step lets a second fit reuse the compiled program.
 def make_step(
-    model: VAE | KVAE, learning_rate: float, weight_decay: float
+    model: VAE | KVAE, learning_rate: float, weight_decay: float, parts: int = 1
 ) -> tuple[training.Step, optax.GradientTransformation]:
     """A model's step and its optimiser: AdamW at a constant rate, with averaged parameters."""
     schedule = optax.linear_schedule(learning_rate / _WARMUP_STEPS, learning_rate, _WARMUP_STEPS)
@@ -155,6 +158,8 @@ def make_step(
     adam = optax.chain(clip, optax.adamw(schedule, b2=0.99, weight_decay=weight_decay))
     if not isinstance(model, SVAE):
         optimizer = optax.chain(adam, averaging.average_parameters())
+        if parts > 1:
+            return AccumulatingStep(model.objective, optimizer, parts), optimizer
         return training.gradient_step(model.objective, optimizer), optimizer
     # The mixture's own move passes through Adam untouched, to be averaged with the networks.
     networks = optax.masked(adam, lambda params: {name: name != "mixture" for name in params})

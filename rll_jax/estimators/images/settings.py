@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Self
 
+import jax
 import numpy as np
 
 from rll_jax.errors import InputError
@@ -37,6 +38,7 @@ _MOST_VALIDATION_IMAGES = 1000
 _LEAST_IMAGES_TO_WHITEN = 10_000
 # What a training step holds for each decoded value, as XLA reports it.
 _BYTES_PER_VALUE = 16
+_DRAWS_IN_A_PART = {"ladder": 32, "vae": 128}
 _LIMA_DEFAULTS = {
     "noise": "image",
     "shared_trunk": True,
@@ -137,6 +139,21 @@ class ImageSettings:
                 f"{memory / 1e9:,.1f}. Lower `batch_size`, the images' size or "
                 "`importance_samples`, which counts the draws in training, not those in scoring."
             )
+
+    @property
+    def parts(self) -> int:
+        """In how many parts one CPU takes a batch of convolutions, if no loss compares examples."""
+        is_convolutional = self.model == "ladder" or (
+            self.model == "vae" and self.network != "dense"
+        )
+        is_alone = jax.default_backend() == "cpu" and jax.device_count() == 1
+        if (
+            not (is_convolutional and is_alone and self.objective in ("vae", "iwae"))
+            or self.free_bits
+        ):
+            return 1
+        wanted = self.batch_size * self.importance_samples // _DRAWS_IN_A_PART[self.model]
+        return max(x for x in range(1, max(wanted, 1) + 1) if self.batch_size % x == 0)
 
     def unused(self) -> dict[str, str]:
         """Why each setting that has no effect has none."""

@@ -47,8 +47,30 @@ class Layer(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, shape[-1:]).astype(maps.dtype)
         if self.side == 1:
             return bias + (maps.reshape(-1, shape[2]) @ kernel[0, 0]).reshape(*maps.shape[:3], -1)
-        layout = ("NHWC", "HWIO", "NHWC")
-        return bias + jax.lax.conv_general_dilated(maps, kernel, (1, 1), "SAME", None, None, layout)
+        return bias + (convolve_on_cpu if jax.default_backend() == "cpu" else convolve)(
+            maps, kernel
+        )
+
+
+def convolve(maps: jax.Array, kernel: jax.Array) -> jax.Array:
+    """[R, H, W, C] maps, padded by one cell, under a [height, width, C, features] kernel."""
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(maps, kernel, (1, 1), [(1, 1)] * 2, None, None, layout)
+
+
+@jax.custom_vjp
+def convolve_on_cpu(maps: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The same. Inside a loop, XLA is quick in only this layout, so the gradients use it too."""
+    return convolve(maps, kernel)
+
+
+def _gradients(inputs: tuple[jax.Array, ...], slope: jax.Array) -> tuple[jax.Array, jax.Array]:
+    maps, kernel = inputs
+    for_kernel = convolve(maps.swapaxes(0, 3), slope.transpose(1, 2, 0, 3)).transpose(1, 2, 0, 3)
+    return convolve(slope, kernel[::-1, ::-1].swapaxes(2, 3)), for_kernel
+
+
+convolve_on_cpu.defvjp(lambda *inputs: (convolve(*inputs), inputs), _gradients)
 
 
 class BottomUp(nn.Module):

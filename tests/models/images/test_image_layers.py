@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from rll_jax.models.images import likelihoods, networks, strided
+from rll_jax.models.images import ladder_network, likelihoods, networks, strided
 from rll_jax.models.images.likelihoods import LIKELIHOODS
 
 LEVELS = np.float32(np.arange(256) / 255)[:, None, None]
@@ -130,3 +130,14 @@ def test_the_logistics_own_derivative_is_that_of_its_value():
         found, wanted = slopes(likelihoods._log_level), slopes(likelihoods._log_level.fun)
     for a, b in zip(found, wanted, strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-6, atol=1e-9)
+
+
+def test_the_ladders_convolution_has_the_gradients_of_the_plain_one():
+    rng = np.random.default_rng(0)
+    maps, kernel = (rng.normal(size=x).astype(np.float32) for x in [(2, 5, 4, 3), (3, 3, 3, 6)])
+    found, wanted = (
+        jax.grad(lambda *x, f=f: (f(*x) ** 2).sum(), (0, 1))(maps, kernel)
+        for f in (ladder_network.convolve_on_cpu, ladder_network.convolve)
+    )
+    for ours, plain in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-3)
