@@ -189,6 +189,12 @@ def train(
     return Result(state, record.history, done)
 
 
+def rehearse(step: Step, state: TrainState, batch: Any) -> None:
+    """Compiles what `train` will run on one device for a state and batches of these shapes."""
+    placed = meshes.replicate(state, meshes.data_mesh())
+    advance.lower(step, placed, batch, jax.random.key(0)).compile()
+
+
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
 def advance(
     step: Step, state: TrainState, batch: Any, key: jax.Array

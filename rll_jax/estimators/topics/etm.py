@@ -99,10 +99,22 @@ class ETMSettings(AutoencodingSettings):
         self, inputs: FitInputs, num_batches: int
     ) -> tuple[training.Step, training.TrainState]:
         """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
+        return self._starting(inputs, num_batches, self.initial_embeddings(inputs))
+
+    def stand_in(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState] | None:
+        """Needs no LDA."""
+        is_slow = self.start == "lda" and not self.dated
+        return self._starting(inputs, num_batches, {}) if is_slow else None
+
+    def _starting(
+        self, inputs: FitInputs, num_batches: int, embeddings: dict[str, np.ndarray]
+    ) -> tuple[training.Step, training.TrainState]:
         delay = min(self.longer_steps, _MOST_EPOCHS * num_batches) * (self.start == "random")
         penalties = dataclasses.replace(self.penalties, coherence_delay=delay)
         objective = etm.Objective(self.module, self.autoencoding(num_batches), penalties)
-        params = self.initial_params(inputs.seed) | self.initial_embeddings(inputs)
+        params = self.initial_params(inputs.seed) | embeddings
         return self.with_adam(objective, params, self.constants(inputs), num_batches)
 
     def initial_embeddings(self, inputs: FitInputs) -> dict[str, np.ndarray]:

@@ -97,6 +97,13 @@ class LDASettings(TopicSettings):
             counts += _CLUSTERS_SHARE * (clusters - counts)
         return self.starting(counts.astype(np.float32), inputs.anchors, num_batches)
 
+    def stand_in(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState]:
+        """Needs no clusters."""
+        counts = np.zeros((self.num_words, self.num_topics), np.float32)
+        return self.starting(counts, inputs.anchors, num_batches)
+
     def starting(
         self, counts: np.ndarray, anchors: np.ndarray | None, num_batches: int
     ) -> tuple[training.Step, training.TrainState]:

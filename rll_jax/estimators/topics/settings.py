@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import pathlib
 from collections.abc import Callable, Iterable, Mapping
+from concurrent import futures
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -23,7 +24,7 @@ from rll_jax.estimators.topics.word_statistics import topic_totals, word_totals
 from rll_jax.evaluation import perplexity
 from rll_jax.io.embeddings import Embeddings
 from rll_jax.models.topics.bags import Bags, Inference, Led
-from rll_jax.training import packing
+from rll_jax.training import loop, packing
 
 MAX_TOPICS = 2000
 MAX_TOPIC_ENTRIES = 100_000_000
@@ -169,6 +170,12 @@ class TopicSettings(abc.ABC):
     def parameter_shapes(self) -> Any:
         """Returns a pytree like the parameters, to check saved ones against."""
 
+    def stand_in(
+        self, inputs: FitInputs, num_batches: int
+    ) -> tuple[training.Step, training.TrainState] | None:
+        """If `prepare` takes long, its step and any state of the same shapes."""
+        return None
+
     def packer(self, counts: sparse.csr_matrix, periods: np.ndarray | None, batch_size: int) -> Any:
         """Returns what deals documents into batches, such as a `packing.Packer`."""
         return packing.Packer(counts, batch_size)
@@ -212,8 +219,18 @@ class TopicSettings(abc.ABC):
             )
         else:
             packer = self.packer(*sample, self.batch_size)
+
+        def rehearse() -> None:
+            if like := self.stand_in(inputs, packer.num_batches):
+                loop.rehearse(*like, next(iter(_led(packer.batches(), inputs.leads))))
+
+        with futures.ThreadPoolExecutor(1) as pool:  # Another core compiles while this one starts.
+            is_plain = prepare is None and rest is None and jax.device_count() == 1
+            compiling = pool.submit(rehearse if is_plain else lambda: None)
+            start = (prepare or self.prepare)(inputs, packer.num_batches)
+            compiling.result()
         return training.train(
-            *(prepare or self.prepare)(inputs, packer.num_batches),
+            *start,
             lambda epoch: _led(packer.batches((inputs.seed, epoch)), inputs.leads),
             epochs=self.epochs,
             key=jax.random.key(inputs.seed),

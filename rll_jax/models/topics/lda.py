@@ -17,7 +17,7 @@ from rll_jax.models import autoencoder
 from rll_jax.models.topics import bags as bags_lib
 from rll_jax.models.topics.bags import Bags, Inference
 
-_RELAXATION = 2.5
+_RELAXATION = 2.0
 _LEAST_LOG = -40.0
 
 
@@ -34,7 +34,7 @@ class LDA:
             Otherwise by exp E[log topic], as published, which all but bars a topic from taking
             up a word that it has seen less than once.
         quick_steps: If not 0, training takes so many over-relaxed steps in place of those. Each
-            moves the log-proportions 2.5 times as far, so that four do the work of twelve.
+            moves the log-proportions twice as far, so that four do the work of twelve.
     """
 
     proportion_prior: float
