@@ -41,6 +41,7 @@ nav:
       - inputs.md
       - texts.md
       - images.md
+      - large_data.md
       - devices.md
       - upgrading.md
   - What it gains:
