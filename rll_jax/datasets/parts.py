@@ -9,8 +9,6 @@ from rll_jax import atomic
 from rll_jax.datasets import catalogue
 from rll_jax.io import corpora, files, image_parts, images, pictures, shards, tables
 
-SHARD_SUFFIXES = (*tables.SUFFIXES, *image_parts.SUFFIXES)
-
 _IMAGE_NAMES = (*catalogue.BUILT_IN_IMAGES, *catalogue.STORED_IMAGES)
 _TEXT_NAMES = (*catalogue.BUILT_IN_TEXTS, *catalogue.STORED_TEXTS)
 
@@ -32,7 +30,7 @@ def of_examples(
             return image_parts.read(path, size)
         return tables.read_parts(path, size, expect=expect, **table_options)
 
-    if found := shards.find(source, SHARD_SUFFIXES):
+    if found := shards.find(source, shards.SUFFIXES):
         return shards.Parts(str(source), found, read)
     path = atomic.location(source).expanduser()
     if path.is_dir():
@@ -54,7 +52,7 @@ def of_corpus(
     read = functools.partial(
         corpora.read_parts, columns=columns, vocabulary_file=vocabulary_file, **table_options
     )
-    if found := shards.find(source, tables.SUFFIXES):
+    if found := shards.find(source, tables.SUFFIXES, wants_table=bool(columns)):
         return shards.Parts(str(source), found, read)
     path = atomic.location(source).expanduser()
     if not path.is_file() or files.is_archive(files.at(path)):

@@ -16,6 +16,10 @@ TEXT = pd.StringDtype("pyarrow")
 MAX_COLUMNS = 100_000
 
 
+class NoRowsError(InputError):
+    """A file holds no data, which is no fault in one of several shards."""
+
+
 class Cells(NamedTuple):
     """What the reader of one file format gives.
 

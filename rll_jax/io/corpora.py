@@ -15,13 +15,23 @@ from scipy import sparse
 
 from rll_jax import iterators, notes
 from rll_jax.errors import InputError
-from rll_jax.io import bag_of_words, dates, files, names, split_folders, tables, text, text_folders
+from rll_jax.io import (
+    bag_of_words,
+    cells,
+    dates,
+    files,
+    names,
+    split_folders,
+    tables,
+    text,
+    text_folders,
+)
 from rll_jax.io.roles import Roles
 
 MAX_LINES = 20_000_000
 
 _DOCUMENT_MARKS = ("%PDF-", "{\\rtf", "PK\x03\x04")
-# The columns under which lines and counts travel as a table. No file's column can have such a name.
+# See `Table.has_columns`.
 _LINE, _WORDS, _COUNTS = " line", " words", " counts"
 
 
@@ -132,7 +142,7 @@ def read_parts(
 
 def from_part(table: tables.Table, columns: Mapping[str, Any]) -> Corpus:
     """Makes documents of what `read_parts` gives."""
-    if table.names[0] not in (_LINE, _WORDS):
+    if table.has_columns:
         return from_table(table, find_columns(table, columns))
     named: dict[str, Any] = {"ids": list(map(str, table.rows))}
     named |= {} if table.rows.dtype.kind == "i" else {"id_note": _id_note(table)}
@@ -263,7 +273,7 @@ def _lines(file: files.File, encoding: str, size: float) -> Iterator[tables.Tabl
             yield (line := line.replace("\0", ""))  # Fixed-width exports pad with NULs.
             blank += not line.strip()
         if blank == count:
-            raise tables.NoRowsError(f"{file} is empty.")
+            raise cells.NoRowsError(f"{file} is empty.")
 
     first = 1
     for some in iterators.grouped(checked(), lambda line: 8 + len(line), size):

@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 
 from rll_jax import iterators, notes
-from rll_jax.errors import InputError
 from rll_jax.io import (
     cells,
     decimal_marks,
@@ -70,7 +69,7 @@ def _read(
 ) -> Iterator[cells.Cells]:
     sample = list(itertools.islice(records.rows(file, dialect, line), header.SAMPLE_ROWS))
     if not sample:
-        raise InputError(f"{file} is empty.")
+        raise cells.NoRowsError(f"{file} is empty.")
     starts, ends, top = zip(*sample, strict=True)
     cells.check_width(max(map(len, top)), file)
     layout = header.find_layout(

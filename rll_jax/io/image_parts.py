@@ -14,9 +14,7 @@ from rll_jax.errors import InputError, blaming
 from rll_jax.io import images, pictures, shards, tables
 from rll_jax.io.arrays import Split
 
-SUFFIXES = (".npy", ".npz")
-
-# No file's column can have such a name.
+# See `Table.has_columns`.
 _VALUES, _LABEL = " values", " label"
 _PROBED_PICTURES = 20
 
@@ -40,7 +38,7 @@ def read(path: Path, size: float) -> Iterator[tables.Table]:
 
 
 def of_folder(folder: Path, image_size: pictures.ImageSize | None) -> shards.Parts | None:
-    """A folder of pictures, of which a few decide whether all are read in colour."""
+    """A folder of pictures, which are all read in colour if any is."""
     if (found := images.picture_folders(folder)) is None:
         return None
     paths, labels, names = images.read_folder(found[0], None, unopened=True)
@@ -49,10 +47,11 @@ def of_folder(folder: Path, image_size: pictures.ImageSize | None) -> shards.Par
     probe = pictures.stack(map(pictures.open_picture, few), list(map(str, few)), image_size)[0]
 
     def parts(_: Path, size: float) -> Iterator[tables.Table]:
+        has_colour = any(pictures.open_picture(x).mode == "RGB" for x in [*few, *paths])
         for rows in _slices(len(paths), probe.nbytes, size):
             some = [paths[0], *paths[rows]]  # The first holds the others to its size.
             pixels = pictures.stack(map(pictures.open_picture, some), [*map(str, some)], image_size)
-            pixels = pictures.conformed(pixels[1:], probe.shape, name=str(folder))
+            pixels = pixels[1:].repeat(3 if has_colour and pixels.shape[-1] == 1 else 1, -1)
             part = Split(pixels, None if labels is None else labels[rows], names[rows])
             yield _table(part, rows, folder)
 

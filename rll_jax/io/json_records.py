@@ -42,7 +42,7 @@ def read(file: files.File, encoding: str, size: float) -> Iterator[cells.Cells]:
     batches = _batches(_checked(records, unit, file), keys, unit, file, size)
     for some in iterators.grouped(batches, lambda x: sum(y.nbytes for y in x[1].values()), size):
         if not some:
-            raise InputError(f"{file} is empty.")
+            raise cells.NoRowsError(f"{file} is empty.")
         # One array serves all the keys that a batch lacks.
         blanks = [pa.nulls(len(numbers), pa.large_string()) for numbers, _ in some]
         columns = [

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import fnmatch
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,9 +17,14 @@ from rll_jax import atomic, notes
 from rll_jax.errors import InputError, blaming, quoted
 from rll_jax.io import cells, files, names, split_folders, tables
 
+SUFFIXES = (*tables.SUFFIXES, ".npy", ".npz")
+
 _WILDCARD = re.compile(r"[*?\[]")
 # What Spark, archivers and publishers put beside the shards.
-_BESIDE = re.compile(r"(?i)[._~]|(readme|licen[cs]e|dataset_info|vocab)\b|.*\.vocab$|thumbs\.db")
+_BESIDE = re.compile(
+    r"(?i)(\.|~\$|_(success|(common_)?metadata|started|committed|temporary|delta_log|_macosx)).*"
+    r"|(readme|licen[cs]e|dataset_info)(\.\w+)?|vocab(\.\w+)?\.txt(\.\w+)?|.*\.vocab|thumbs\.db"
+)
 _PLAIN = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".npy")
 # How much any other file is taken to grow as it is read.
 _GROWTH = 8
@@ -49,19 +55,24 @@ class Parts:
 
     def surely_fits(self, size: float) -> bool:
         """Whether it can be read in the ordinary way within so many bytes."""
-        if self.is_sharded or self.size is not None:
-            return not self.is_sharded and (self.size or 0) <= size
-        file = files.at(self.shards[""])
-        return file.size * (1 if file.name.suffix.lower() in _PLAIN else _GROWTH) <= size
+        if self.size is not None:
+            return self.size <= size
+        each = map(files.at, self.shards.values())
+        return (
+            sum(x.size * (1 if x.name.suffix.lower() in _PLAIN else _GROWTH) for x in each) <= size
+        )
 
     def each(self, size: float, only: slice = slice(None)) -> Iterator[tuple[str, tables.Table]]:
         """Yields the parts of all the shards or of some, each with a key that sorts in order."""
         said: set[str] = set()
+        key = None
         for number, (name, path) in list(enumerate(self.shards.items()))[only]:
             # Programs that write shards often leave an empty one.
-            with contextlib.suppress(*[tables.NoRowsError] * (len(self.shards) > 1)):
+            with contextlib.suppress(*[cells.NoRowsError] * (len(self.shards) > 1)):
                 for place, part in enumerate(self._noted(path, size, said)):
-                    yield f"{number:07}-{place:07}", _placed(part, name) if name else part
+                    yield (key := f"{number:07}-{place:07}"), _placed(part, name) if name else part
+        if key is None and only == slice(None):
+            raise InputError(f"{self.source} has no rows.")
 
     def _noted(self, path: Path, size: float, said: set[str]) -> Iterator[tables.Table]:
         """`read`, without the notes that another shard has given."""
@@ -82,38 +93,73 @@ class Parts:
         return joined([part for _, part in self.each(math.inf)], self.source)
 
 
-def find(source: files.StrPath, suffixes: Collection[str]) -> dict[str, Path] | None:
+def find(
+    source: files.StrPath, suffixes: Collection[str], *, wants_table: bool = False
+) -> dict[str, Path] | None:
     """The files of a pattern, or of a folder that holds only files with some suffixes.
 
     Raises:
-        InputError: A pattern matches nothing, or a folder holds a training and a test set.
+        InputError: A pattern matches nothing, a folder holds a training and a test set, or a
+            table is wanted and a few other files lie among the shards.
     """
     folder = atomic.location(source).expanduser()
     pattern: list[str] = []
-    if not folder.exists():
-        while _WILDCARD.search(str(folder)) and folder != folder.parent and not folder.exists():
-            folder, pattern = folder.parent, [folder.name, *pattern]
+    while not folder.exists() and _WILDCARD.search(str(folder)) and folder != folder.parent:
+        is_deep = "**" in folder.name and not (folder.name == "**" and pattern)
+        steps = ["**"] * is_deep + [re.sub(r"\*+", "*", folder.name) if is_deep else folder.name]
+        folder, pattern = folder.parent, [*steps, *pattern]
     if not pattern and not folder.is_dir():
         return None
-    found = {}
+    found, strays = {}, []
     for path in folder.glob("/".join(pattern or ["**", "*"])):
         below = path.parts[len(folder.parts) :]
-        if not any(_BESIDE.match(x) and "=" not in x for x in below) and path.is_file():
-            suffix = PurePosixPath(files.uncompressed_name(path.name)).suffix.lower()
-            if not pattern and suffix not in suffixes:
-                return None
+        suffix = PurePosixPath(files.uncompressed_name(path.name)).suffix.lower()
+        if any(map(_BESIDE.fullmatch, below)):
+            continue
+        if path.is_file() and (pattern or suffix in suffixes):
             found["/".join(below)] = path
+        elif not pattern and (path.is_file() or path.is_symlink()):
+            strays.append(path)
+            if not wants_table:
+                return None
+    if len(strays) > len(found):
+        return None
+    if strays:
+        raise InputError(
+            f"{source} holds {min(strays).name} among its tables. Name the shards by a pattern, "
+            f"such as '{folder / '**' / '*'}{next(iter(found.values())).suffix}'."
+        )
     if pattern and not found:
         raise InputError(f"No file matches {source}.")
     roles = {split_folders.role(word) for name in found for word in re.split(r"[-_./=]", name)}
-    if not pattern and "train" in roles and roles & {"test", "validation"}:
-        raise InputError(
-            f"{source} holds a training set and a test set. Name each by a file or a pattern, as "
-            f"in '{folder / 'train*'}', and give the second as `test_data`."
-        )
+    if "train" in roles and roles & {"test", "validation"}:
+        both = f"{source} holds a training set and a test set."
+        if not pattern:
+            raise InputError(
+                f"{both} Name each by a file or a pattern, as in '{folder / 'train*'}', and give "
+                "the second as `test_data`."
+            )
+        notes.doubt(f"{both} Both were read.")
     # Shard 10 comes after shard 9.
     in_order = sorted(found, key=lambda x: (re.sub(r"\d+", lambda n: n[0].zfill(12), x), x))
     return {name: found[name] for name in in_order} or None
+
+
+def refuse_shared(data: files.StrPath, other: files.StrPath, option: str) -> None:
+    """Raises InputError if a file that an option names is, or would become, a shard of the data."""
+    if not (own := find(data, SUFFIXES)):
+        return
+    whole, target = (atomic.location(x).expanduser().resolve() for x in (data, other))
+    theirs = {target, *(x.resolve() for x in (find(other, SUFFIXES) or {}).values())}
+    is_inside = whole in target.parents and target.suffix.lower() in SUFFIXES
+    if (
+        is_inside
+        or fnmatch.fnmatch(str(target), str(whole))
+        or theirs & {x.resolve() for x in own.values()}
+    ):
+        raise InputError(
+            f"{other} would be a part of the input itself. Keep `{option}` apart from {data}."
+        )
 
 
 def joined(parts: Sequence[tables.Table], source: str) -> tables.Table:
@@ -138,6 +184,12 @@ def joined(parts: Sequence[tables.Table], source: str) -> tables.Table:
             )
         if piece.field(0).metadata != first.arrow.field(0).metadata:
             raise InputError(f"{part} and {first} differ in their vocabulary or their shape.")
+    for number, piece in enumerate(pieces):
+        for place, column in enumerate(piece.columns):
+            # A writer has to guess the type of a column with no value.
+            if column.null_count == len(column) and not piece.field(place).metadata:
+                piece = piece.set_column(place, piece.column_names[place], pa.nulls(len(column)))
+        pieces[number] = piece
     with blaming(source, "has shards whose columns differ in type"):
         arrow = pa.concat_tables(pieces, promote_options="permissive")
     rows = first.rows.append([part.rows for part in parts[1:]]).rename(first.rows.name)
@@ -150,7 +202,7 @@ def _placed(part: tables.Table, name: str) -> tables.Table:
     labelled = pc.binary_join_element_wise(name, numbers, ":")
     part.rows = pd.Index(pd.array(labelled, cells.TEXT), name=part.rows.name)
     for key, value in reversed(re.findall(r"([^/=]+)=([^/]*)/", name)):
-        if names.find(key, part.names) is None and part.names[0] == part.names[0].strip():
+        if names.find(key, part.names) is None and part.has_columns:
             notes.add(f"The folders' names give the column {key!r}.")
             text = "" if value == "__HIVE_DEFAULT_PARTITION__" else parse.unquote(value)
             part.arrow = part.arrow.add_column(0, key, pa.repeat(text, len(numbers)))

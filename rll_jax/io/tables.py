@@ -33,10 +33,6 @@ CALLERS_OPTIONS = ("expect", "as_written", "as_shown")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?")
 
 
-class NoRowsError(InputError):
-    """A table has only a header, which is no fault in one of several shards."""
-
-
 @dataclasses.dataclass
 class Table:
     """A file's table, which its reader narrows down in place and then turns `into_frame`.
@@ -65,6 +61,11 @@ class Table:
     def names(self) -> list[str]:
         """The columns' names."""
         return self.arrow.column_names
+
+    @property
+    def has_columns(self) -> bool:
+        """False for lines, counts and arrays, which travel under names that start with a space."""
+        return not self.names[0].startswith(" ")
 
     def find(self, spec: str | int, *, option: str) -> str:
         """Returns the name of a column; see `names.require`."""
@@ -200,7 +201,7 @@ def read_parts(
             )
     filled = (found for found in parts if len(found.rows) and found.columns)
     if (first := next(filled, None)) is None:
-        raise NoRowsError(
+        raise cells.NoRowsError(
             f"{file} has column names but no rows. If it is data, give `header=False`."
         )
     for following in itertools.chain(filled, [None]):

@@ -61,10 +61,15 @@ def _column(values: Any, name: str, count: int) -> pd.Series:
     return values if values.name is not None else values.rename(name)
 
 
-def _weights(cells: pd.Series) -> np.ndarray:
+def read_weights(cells: pd.Series) -> np.ndarray:
+    """Raises InputError for a cell that is no number from 0 up."""
     weights = columns.read_numbers(cells).values
     _refuse(cells, ~(np.isfinite(weights) & (weights >= 0)), "a weight: a number from 0 up")
-    if not weights.any():
+    return weights
+
+
+def _weights(cells: pd.Series) -> np.ndarray:
+    if not (weights := read_weights(cells)).any():
         raise InputError(f"Every weight in {cells.name!r} is zero, so there is nothing to learn.")
     return weights
 

@@ -5,7 +5,7 @@ import functools
 import pathlib
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import special
 
 from rll_jax import atomic, notes
 from rll_jax.datasets import sources
-from rll_jax.datasets.parts import SHARD_SUFFIXES, of_examples
+from rll_jax.datasets.parts import of_examples
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
 from rll_jax.estimators.classifier.estimator import Classifier
@@ -25,16 +25,14 @@ from rll_jax.evaluation.importance import SCORING_SAMPLES
 from rll_jax.io import shards
 from rll_jax.io.examples import Examples
 from rll_jax.io.roles import Roles
-from rll_jax.io.shards import Parts
 from rll_jax.io.tables import read_table
 from rll_jax.reports import spreadsheet
 from rll_jax.reports.images import image_columns
 from rll_jax.workflows import runs, topic_report
-from rll_jax.workflows.streaming import by_part
+from rll_jax.workflows.row_by_row import in_parts
 
 # The files that readers look for beside the one that they are given.
 _COMPANIONS = re.compile(r"vocab|idx1|batches\.meta")
-_PART_BYTES = 16e6
 
 
 def run(
@@ -125,17 +123,6 @@ def _written(target: pathlib.Path) -> Iterator[Callable[[spreadsheet.Columns], N
         yield add
 
 
-def _in_parts(data: str, parts: Parts | None) -> Iterable[sources.Source]:
-    if parts is None or parts.test or parts.surely_fits(_PART_BYTES):
-        yield data
-        return
-    part = None
-    for _, part in parts.each(_PART_BYTES):
-        yield part
-    if part is None:
-        raise InputError(f"{data} has no rows.")
-
-
 def _is_stream(path: pathlib.Path) -> bool:
     if atomic.is_remote(path):
         return False
@@ -143,19 +130,19 @@ def _is_stream(path: pathlib.Path) -> bool:
     return is_descriptor or (path.exists() and not path.is_file())
 
 
-def _check_output(target: pathlib.Path, model_dir: str, *inputs: str | None) -> None:
+def _check_output(
+    target: pathlib.Path, model_dir: str, data: str, vocabulary_file: str | None
+) -> None:
     if target.is_dir():
         raise InputError(f"{target} is a folder, and `output` must be a file.")
     if atomic.location(model_dir).resolve() in target.resolve().parents:
         raise InputError(f"{target} is in the model's folder. Give `output` a place outside it.")
-    for name in filter(None, inputs if target.is_file() else ()):
+    shards.refuse_shared(data, target, "output")
+    for name in filter(None, [data, vocabulary_file] if target.is_file() else ()):
         path = atomic.location(name).expanduser()
-        for shard in [path, *(shards.find(name, SHARD_SUFFIXES) or {}).values()]:
-            is_local = not (atomic.is_remote(shard) or atomic.is_remote(target))
-            if shard == target or (is_local and shard.exists() and target.samefile(shard)):
-                raise InputError(
-                    f"{target}: `output` must be another file, and not the input itself."
-                )
+        is_local = not (atomic.is_remote(path) or atomic.is_remote(target))
+        if path == target or (is_local and path.exists() and target.samefile(path)):
+            raise InputError(f"{target}: `output` must be another file, and not the input itself.")
         # An earlier table of results in a folder of texts or pictures is never read.
         is_inside = path.resolve() in target.resolve().parents
         is_beside = path.resolve().parent == target.resolve().parent
@@ -195,7 +182,7 @@ def _classify(
         opens_pictures=bool(encoder.image_shape),
         **options,
     )
-    return by_part(lambda x: _predictions(model, read(x), reasons), _in_parts(data, parts))
+    return in_parts(lambda x: _predictions(model, read(x), reasons), data, parts)
 
 
 def _predictions(model: Classifier, new: Examples, reasons: int) -> dict[str, Any]:
@@ -240,7 +227,7 @@ def _find_topics(
             notes.add(f"{empty:,} documents have no known word, and got the prior's proportions.")
         return columns
 
-    return by_part(place, _in_parts(data, sources.corpus_parts(data, **where)))
+    return in_parts(place, data, sources.corpus_parts(data, **where))
 
 
 def _score_images(
@@ -258,4 +245,4 @@ def _score_images(
         )
 
     shape = model.image_shape_
-    return by_part(score, _in_parts(data, of_examples(data, image_size=(shape[0], shape[1]))))
+    return in_parts(score, data, of_examples(data, image_size=(shape[0], shape[1])))

@@ -3,11 +3,10 @@
 import dataclasses
 import functools
 import pathlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rll_jax import notes
 from rll_jax.datasets import sources
@@ -18,13 +17,13 @@ from rll_jax.estimators.base import checked_options
 from rll_jax.estimators.classifier import policy, preparing
 from rll_jax.estimators.classifier.estimator import Classifier
 from rll_jax.estimators.pretrained.encoder import Encoder
-from rll_jax.io import cells
+from rll_jax.io import images
 from rll_jax.io.examples import Examples
 from rll_jax.io.roles import Roles
-from rll_jax.io.tables import Table, read_table
+from rll_jax.io.tables import read_table
 from rll_jax.models.classification.objective import LOSSES
 from rll_jax.preprocessing import leaks
-from rll_jax.preprocessing.inputs import Encoded, InputEncoder
+from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.row_facts import RowFacts
 from rll_jax.reports.classification import TABLES
 from rll_jax.reports.folder import write_model
@@ -153,7 +152,12 @@ def run(
         train, test = sources.read_labelled(
             sample or data, roles=roles, unopened=unopened, **reading
         )
-        if sample and parts and parts.test:
+        if (
+            sample
+            and parts
+            and parts.test
+            and images.read_folder(parts.test, None, True).labels is not None
+        ):
             test = sources.read_test(parts.test, train, **reading)
         if train.inputs.ndim == 1:
             notes.unused("the encoder resizes photos itself", image_size=image_size)
@@ -208,7 +212,7 @@ def run(
                     rows = f"the {len(fold.kept):,} training rows of fold {number}"
                     raise InputError(f"With `folds`, among {rows}: {error}") from None
             if encoded.values.shape[1]:
-                usable = functools.partial(_usable, train, facts, encoded.encoder)
+                usable = functools.partial(holding_out.usable, train, facts, test, encoded.encoder)
                 rest = stream.spill(usable, np.asarray(encoded.values).nbytes)
                 encoded = dataclasses.replace(encoded, rest=rest)
             models = fitting.fit(encoded, train.labels, facts, folder / "training")
@@ -273,29 +277,6 @@ class _Fitting(NamedTuple):
             encoded_test = encoded.encoder.encode(test.inputs)
         models = self.fit(encoded, train.labels, facts, folder)
         return classifier_report.answers(models, encoded_test, test.labels)
-
-
-def _usable(
-    sample: Examples, facts: RowFacts, encoder: InputEncoder, part: Table
-) -> tuple[int, Callable[[np.ndarray], dict[str, np.ndarray]]]:
-    """What `Spill.add` takes, for a part's rows that have a weight and one of the classes."""
-    if sample.label_column:
-        written = cells.distinct_spellings(
-            part.column(part.find(sample.label_column, option="label_column"))
-        )[1]
-        if not any(map(str.strip, written)):
-            notes.doubt(f"Rows with an empty label were left out: {len(part.rows):,}.")
-            return 0, lambda _: {}
-    found = sources.read_test(part, sample)
-    values, weights = encoder.encode(found.inputs).values, np.ones(len(found.ids), np.float32)
-    classes: Any = sample.labels
-    if (known := facts.sample_weight) is not None:
-        weights *= holding_out.facts_of(found).sample_weight / known[known > 0].mean()
-        classes = classes[known > 0]
-    labels = pd.Index(np.sort(pd.unique(classes))).get_indexer(found.labels).astype(np.int32)
-    kept = np.flatnonzero((labels >= 0) & (weights > 0))
-    columns = {"values": values, "labels": labels, "weights": weights}
-    return len(kept), lambda rows: {name: x[kept[rows]] for name, x in columns.items()}
 
 
 def _own_options(name: str, earlier: Mapping[str, Classifier]) -> dict[str, Any]:

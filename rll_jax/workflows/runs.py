@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rll_jax import atomic, notes
+from rll_jax.io import shards
 from rll_jax.reports import folder as report_folder
 from rll_jax.training import processes
 from rll_jax.training import workdir as workdirs
@@ -75,6 +76,10 @@ class TestOrigin:
     test_data: Any
     test_share: float
     is_held_out: bool
+
+    def __post_init__(self) -> None:
+        if self.test_data is not None:
+            shards.refuse_shared(self.data, self.test_data, "test_data")
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.estimators import options as rules
-from rll_jax.io import cells, decimal_marks, shards
+from rll_jax.io import cells, decimal_marks, names, shards
 from rll_jax.io.tables import Table
 from rll_jax.training import processes
 from rll_jax.training.spill import Arrays, Spill
@@ -56,6 +56,7 @@ class Stream:
     ) -> None:
         self._parts, self._seed, self._group_column = parts, seed, group_column
         self._budget = 1e6 * rules.POSITIVE.check("in_memory_mb", in_memory_mb)
+        self._columns: list[str] = []
         self.share = 1.0
 
     def sample(self, fate: str) -> Table | None:
@@ -63,7 +64,9 @@ class Stream:
 
         `fate` tells the user what the sample is for.
         """
-        if self._parts is None or self._parts.surely_fits(self._budget):
+        if not self._parts or (
+            not self._parts.is_sharded and self._parts.surely_fits(self._budget)
+        ):
             return None
         kept: dict[str, pa.Table] = {}
         size, count = np.sum(processes.together(lambda: self._keep(kept)), 0).tolist()
@@ -78,6 +81,7 @@ class Stream:
             notes.add("The groups are too few to take a sample of, so all the data is in memory.")
             self.share = 1.0
             return None
+        self._columns = sample.names
         if not len(sample.rows):
             raise InputError(f"Too little of {sample} fits in memory. Raise `in_memory_mb`.")
         notes.add(
@@ -104,7 +108,7 @@ class Stream:
         def store(keyed: tuple[str, Table]) -> None:
             key, part = keyed
             part.keep_rows(self._draws(key, part) >= self.share)
-            if len(part.rows) and (encoded := encode(part))[0]:
+            if len(part.rows) and (encoded := encode(self._completed(part)))[0]:
                 spill.add(key, *encoded)
 
         processes.together(lambda: [*by_part(store, self._own_parts(), only_doubts=True)])
@@ -120,7 +124,14 @@ class Stream:
     def everything(self) -> Iterator[Table]:
         """Every part, of every host."""
         assert self._parts is not None
-        return (part for _, part in self._parts.each(_PART * self._budget))
+        return (self._completed(part) for _, part in self._parts.each(_PART * self._budget))
+
+    def _completed(self, part: Table) -> Table:
+        """Adds the columns that only other parts have, as optional keys of JSON are."""
+        for name in self._columns:
+            if names.find(name, part.names) is None:
+                part.arrow = part.arrow.append_column(name, pa.nulls(len(part.rows), pa.string()))
+        return part
 
     def _keep(self, kept: dict[str, pa.Table]) -> tuple[int, int]:
         """Keeps whatever may yet be in the sample. Returns the bytes and rows that were read."""

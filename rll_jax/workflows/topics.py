@@ -164,7 +164,8 @@ def run(
         order = everything.dates and everything.dates.day_first
 
         def read(part: Table) -> tuple[Corpus, Documents]:
-            found, _ = sources.read_corpus(part, **asked | {"text_column": corpus.text_column})
+            settled = {"text_column": corpus.text_column, "covariates": None}
+            found, _ = sources.read_corpus(part, **asked | settled)
             return found, reading.documents(found, None, checked, order, name=str(data))
 
         if test_corpus:

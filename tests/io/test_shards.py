@@ -34,11 +34,12 @@ def test_a_files_parts_make_up_the_file(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize("ending", ["", "/*t.*"])
+@pytest.mark.parametrize("ending", ["", "/*t.*", "/**"])
 def test_shards_read_as_one_table_in_their_numbers_order(tmp_path, name, ending):
     WRITERS[name](FRAME[:100], tmp_path / f"9{name}")
     WRITERS[name](FRAME[100:].iloc[:, ::-1], tmp_path / f"10{name}")
     (tmp_path / "11t.csv").write_text("x,note,y\n")
+    (tmp_path / "12t.json").touch()
     (tmp_path / "_SUCCESS").touch()
     found, _ = labelled.read_labelled(f"{tmp_path}{ending}", label_column="y")
     assert found.inputs["x"].tolist() == FRAME["x"].tolist()
@@ -102,3 +103,12 @@ def test_arrays_come_in_parts_and_must_share_a_shape(tmp_path):
     np.save(tmp_path / "c.npy", images.reshape(50, 2, 8, 3))
     with pytest.raises(InputError, match="shape"):
         labelled.read_images(tmp_path)
+
+
+def test_a_stray_file_is_named_and_no_shard_is_taken_for_a_licence(tmp_path):
+    FRAME.to_parquet(tmp_path / "license-plates.parquet")
+    FRAME.assign(note=np.nan).to_parquet(tmp_path / "_b.parquet")
+    assert len(corpora.read_corpus(tmp_path, text_column="note")[0]) == 600
+    (tmp_path / "notes.txt").write_text("Exported on Monday.")
+    with pytest.raises(InputError, match=r"holds notes\.txt among"):
+        corpora.read_corpus(tmp_path, text_column="note")

@@ -1,6 +1,7 @@
 """Runs whose data is over `in_memory_mb`, or lies in an object store."""
 
 import json
+import pathlib
 from unittest import mock
 
 import fsspec
@@ -12,7 +13,7 @@ from PIL import Image
 import rll_jax
 from rll_jax import training
 from rll_jax.training.spill import Spill
-from rll_jax.workflows import apply, classify, images, topics
+from rll_jax.workflows import apply, classify, images, row_by_row, topics
 
 RNG = np.random.default_rng(0)
 THEMES = [["cats", "purr", "naps", "whiskers"], ["stocks", "fall", "bonds", "markets"]]
@@ -43,6 +44,7 @@ def batches(monkeypatch):
         seen.append(batch)
         return advance(step, state, batch, key)
 
+    recording.lower = advance.lower
     monkeypatch.setattr(training.loop, "advance", recording)
     return seen
 
@@ -73,7 +75,7 @@ def test_topics_learn_and_list_every_document_and_resume_exactly(batches):
         topics.run(data="texts/*.csv", epochs=epochs, workdir="resumed", **options)
     assert arrays_sum("resumed") == arrays_sum("whole")
 
-    with mock.patch.object(apply, "_PART_BYTES", 2000):
+    with mock.patch.object(row_by_row, "_PART_BYTES", 2000):
         apply.run(model_dir="whole/model", data="texts", id_column="key", output="out.parquet")
     applied = pd.read_parquet("out.parquet")
     pd.testing.assert_frame_equal(applied, found[applied.columns], atol=1e-5)
@@ -105,7 +107,7 @@ def test_networks_learn_rows_beyond_the_sample_and_no_test_group(batches, inner_
     assert set(np.bincount(tested // 10)) == {0, 10}
 
     apply.run(model_dir="run/model", data="table.parquet", output="whole.csv")
-    with mock.patch.object(apply, "_PART_BYTES", 5000):
+    with mock.patch.object(row_by_row, "_PART_BYTES", 5000):
         apply.run(model_dir="run/model", data="table.parquet", output="parts.csv")
     pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("whole.csv"), atol=1e-5)
 
@@ -133,3 +135,32 @@ def test_a_run_lives_and_resumes_in_an_object_store(tmp_path, batches):
     )
     assert len(pd.read_csv(f"{store}/out.csv")) == 200
     assert sorted(x.name for x in tmp_path.iterdir()) == ["local", "texts"]
+
+
+def test_a_part_is_read_as_the_whole_table_shows_it_should_be():
+    train = pd.DataFrame({"x": [1.25, 2.5, 1250, 1500] * 10})
+    train["day"] = [f"{k % 28 + 1:02}/{k // 4 + 1:02}/2019" for k in range(40)]
+    options = {"inner_folds": 0, "hidden": (8,), "epochs": 1, "steps_per_epoch": 5}
+    rll_jax.Classifier(**options).fit(train, train["x"] > 10).save("model")
+    new = {"x": ["1,250"] * 300 + ["2,5"] * 300, "day": ["03/04/2019"] * 300 + ["03/25/2019"] * 300}
+    pd.DataFrame(new).to_csv("new.csv", sep=";", index=False)
+    apply.run(model_dir="model", data="new.csv", output="whole.csv")
+    with mock.patch.object(row_by_row, "_PART_BYTES", 2000):
+        apply.run(model_dir="model", data="new.csv", output="parts.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("whole.csv"), atol=1e-5)
+
+
+def test_parts_may_lack_a_key_a_label_or_any_weight(batches):
+    table = pd.DataFrame({"x": RNG.normal(size=1200), "w": 1, "y": [*"ab"] * 600})
+    table.loc[:300, "w"], table.loc[900:, "y"], table.loc[600:, "coupon"] = 0, "", 1.0
+    records = (json.dumps(row.dropna().to_dict()) for _, row in table.iterrows())
+    pathlib.Path("t.jsonl").write_text("\n".join(records))
+    options = {"inner_folds": 0, "hidden": (8,), "epochs": 1, "loss": ["reflective"]}
+    classify.run(data="t.jsonl", label_column="y", weight_column="w", in_memory_mb=0.03, **options)
+    assert 400 < len(np.unique(np.vstack([x.inputs for x in batches]), axis=0)) < 600
+
+
+def test_a_shard_cannot_be_the_test_set():
+    for data in ("texts", "texts/*.csv"):
+        with pytest.raises(rll_jax.InputError, match="Keep `test_data` apart"):
+            topics.run(data=data, test_data="texts/2.csv", **TOPICS)
