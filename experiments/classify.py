@@ -9,9 +9,8 @@ from . import cli
 
 def main() -> None:
     """The entry point."""
-    cli.launch(
-        run, Classifier, read_table, skip=("random_state", *CALLERS_OPTIONS), distributed=True
-    )
+    skip = "random_state", *CALLERS_OPTIONS
+    cli.launch(run, Classifier, read_table, skip=skip, distributed=True, keeps_memory=False)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ def launch(
     skip: Collection[str] = (),
     distributed: bool = False,
     groups: Mapping[str, str] | None = None,
+    keeps_memory: bool = True,
 ) -> None:
     """Parses the command line and calls `run` with every flag as a keyword argument.
 
@@ -45,8 +46,10 @@ def launch(
         distributed: Whether to offer the flags of `hosts.connect`. `run` must then write only in
             the first process.
         groups: Headings, each with the flags that --help lists under it, ahead of the rest.
+        keeps_memory: See `allocator.keep_memory`. It raises the peak of a job whose arrays vary.
     """
-    allocator.keep_memory()
+    if keeps_memory:
+        allocator.keep_memory()
     headings = {x: heading for heading, names in (groups or {}).items() for x in names.split()}
     names = flag_names.define(run, (), headings)
     for source in others:

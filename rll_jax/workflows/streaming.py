@@ -113,6 +113,7 @@ class Stream:
 
         processes.together(lambda: [*by_part(store, self._own_parts(), only_doubts=True)])
         spill.finish()
+        pa.default_memory_pool().release_unused()  # Training has no use for what Arrow keeps.
         return spill if spill.count else None
 
     @property
