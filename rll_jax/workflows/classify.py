@@ -165,7 +165,9 @@ def run(
         if test_data is not None:
             test = sources.read_test(test_data, train, **reading)
             holding_out.check_test_set(train, test)
-        origin = runs.TestOrigin(data, test_data, test_share, test is None and not folds)
+        origin = runs.TestOrigin(
+            data, test_data, test_share, test is None and not folds, stream.share < 1
+        )
         origin.note_unused_share(_TEST_SHARE)
         everything, facts, source = train, holding_out.facts_of(train), str(origin)
         outer, how = [], holding_out.describe(train)

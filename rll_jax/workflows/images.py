@@ -78,7 +78,7 @@ def run(
         )
         if apart := test_data or (parts.test if sample and parts else None):
             test = read(apart)
-        origin = runs.TestOrigin(data, test_data, test_share, test is None)
+        origin = runs.TestOrigin(data, test_data, test_share, test is None, stream.share < 1)
         origin.note_unused_share(_TEST_SHARE)
         if test is None:
             train, test = _split(train, test_share, seed)

@@ -70,12 +70,14 @@ class TestOrigin:
         test_data: The test data, if the user named any.
         test_share: The share to hold out if there is no test set.
         is_held_out: Whether there was none.
+        is_sampled: Whether the share is of a sample of large data.
     """
 
     data: Any
     test_data: Any
     test_share: float
     is_held_out: bool
+    is_sampled: bool = False
 
     def __post_init__(self) -> None:
         if self.test_data is not None:
@@ -98,7 +100,8 @@ class TestOrigin:
 
     def __str__(self) -> str:
         if self.is_held_out:
-            return f"The test set is a random {self.test_share:.0%} of {self.data}, held out."
+            whole = "a random sample of " * self.is_sampled + str(self.data)
+            return f"The test set is a random {self.test_share:.0%} of {whole}, held out."
         if self.test_data is None:
             return f"The test set is the one that comes with {self.data}."
         return f"The test set is {self.test_data}."

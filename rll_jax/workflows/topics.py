@@ -154,7 +154,7 @@ def run(
         if test_data is not None:
             both = sources.read_corpus(test_data, **where)
             test_corpus = both[1] or both[0]
-        origin = runs.TestOrigin(data, test_data, test_share, test_corpus is None)
+        origin = runs.TestOrigin(data, test_data, test_share, test_corpus is None, stream.share < 1)
         origin.note_unused_share(_TEST_SHARE)
         checked["paragraphs"] = paragraphs = _cuts_paragraphs(corpus, paragraphs)
         order = earlier.calendar_.day_first if earlier and earlier.calendar_ else None
