@@ -18,16 +18,17 @@ _MINUTE = {"steps_per_epoch": 500, "epochs": 2}
 _DEEPER = {"hidden_size": 48, "learning_rate": 0.003}
 # The last two epochs are a stage of their own, which has a lower learning rate.
 _HOUR = {"levels": (4, 2, 1), "steps_per_epoch": 2750, "epochs": 10, "elbo_epochs": 8}
+_MNIST = {"levels": (1, 2, 2, 1), "batch_size": 32, "epochs": 8, "elbo_epochs": 6}
 # Each row's data, and the settings that are not the defaults.
 ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "brief": ("cifar10", _MINUTE),
     "brief_contrast": ("cifar10", _MINUTE | {"objective": "contrast"}),
     "minutes": ("cifar10", {"steps_per_epoch": 500, "epochs": 7}),
     "hour": ("cifar10", _DEEPER | _HOUR),
-    "mnist": ("mnist", _DEEPER | {"levels": (1, 2, 2, 1), "batch_size": 32, "epochs": 12}),
+    "mnist": ("mnist", _DEEPER | _MNIST),
 }
 # How many of the first test images are scored, and the importance samples for each.
-SCORING = {"cifar10": (2000, 10), "mnist": (1000, 100)}
+SCORING = {"cifar10": (2000, 10), "mnist": (10_000, 30)}
 _ODD_IMAGES = 500
 
 
