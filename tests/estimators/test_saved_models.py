@@ -60,6 +60,9 @@ NEWER = {
     ),
     "resnet": rll_jax.Classifier(**CLASSIFIER, network="resnet", channels=(2, 2)),
     "guided": rll_jax.TopicModel("etm", **ETM),
+    "ladder": rll_jax.ImageModel(
+        "ladder", latent_size=2, hidden_size=4, levels=(1, 1), epochs=1, validation_share=0
+    ),
 }
 INPUTS = {"table": TABLE, "messy": MESSY, "pages": PAGES, "ensemble": TABLE.assign(note=TEXTS)}
 VECTORS = np.eye(3)[ROWS % 3] + np.cos(ROWS)[:, None] / 5
