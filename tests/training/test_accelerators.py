@@ -80,6 +80,7 @@ def zeros_in_place_of(jitted):
         shapes = jitted.eval_shape(*arguments)
         return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
 
+    zeros.eval_shape = jitted.eval_shape
     return zeros
 
 
