@@ -12,7 +12,7 @@ def word_bands(
     words: np.ndarray,
     level: float = 0.9,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Credible intervals from a Laplace approximation to one topic's embedding along time.
+    """Uncalibrated bands from a Laplace approximation to one topic's embedding along time.
 
     Each token of the topic is evidence about its embedding in that period, and the random walk
     passes evidence between periods, so bands widen over gaps and thin periods. Word embeddings and

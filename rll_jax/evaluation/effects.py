@@ -1,141 +1,83 @@
-"""Linear regressions of topics' shares, with errors that allow for clusters of texts.
+"""Tables of how topics' shares go with covariates, from [texts, K] shares and a `Design`."""
 
-The errors are CR2, with the degrees of freedom of Bell and McCaffrey, *Bias Reduction in Standard
-Errors for Linear Regression with Multi-Stage Samples*. They hold for few and unequal clusters.
-"""
-
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse, stats
+from scipy import stats
 
 from rll_jax import notes
-from rll_jax.errors import quoted
+from rll_jax.errors import InputError, quoted
+from rll_jax.evaluation import joint_tests, least_squares, smoothing
+from rll_jax.preprocessing.design import Design
 
-_LEVEL = 0.95
-# Below this, one cluster has a direction of the design to itself, and no residual there.
-_LEAST_SLACK = 1e-8
-# In a column of length 1, an entry below this is a zero that was rounded.
-_ROUNDING = 1e-13
-_MOST_FILLED_IF_SPARSE = 0.1
+_SHARE_COLUMNS = ("topic", "estimate", "low", "high", "name")
 
 
-class Estimates(NamedTuple):
-    """[M, K] values and errors of M contrasts for K outcomes, and [M, 1] degrees of freedom."""
-
-    values: np.ndarray
-    errors: np.ndarray
-    freedom: np.ndarray
-
-    @property
-    def margins(self) -> np.ndarray:
-        """Half the width of the 95% intervals."""
-        return self.errors * stats.t.ppf(0.5 + _LEVEL / 2, self.freedom)
-
-
-def regress(
-    outcomes: np.ndarray, matrix: np.ndarray, contrasts: np.ndarray, clusters: np.ndarray
-) -> Estimates:
-    """Least squares. A contrast that rests on a single cluster has NaN for its errors.
-
-    Args:
-        outcomes: [N, K].
-        matrix: [N, P] of full rank.
-        contrasts: [M, P] weights of the coefficients.
-        clusters: [N] numbers from 0.
-    """
-    # With the emptiest columns first, those of a category's levels stay as empty in the basis.
-    order = np.argsort(np.count_nonzero(matrix, axis=0), kind="stable")
-    basis, scales = np.linalg.qr(matrix[:, order])
-    directions = linalg.solve_triangular(scales, contrasts.T[order], trans="T")
-    projected = basis.T @ outcomes
-    residuals = outcomes - basis @ projected
-    adjusted, unseen = _adjusted(basis, clusters)
-    errors = np.full((len(contrasts), outcomes.shape[1]), np.nan)
-    freedom = np.full((len(contrasts), 1), np.nan)
-    is_seen = np.square(unseen @ directions).sum(0) < _LEAST_SLACK * np.square(directions).sum(0)
-    weights, (sparse_basis, dense_basis) = directions.T @ adjusted.T, _by_sparsity(basis)
-    for row in np.flatnonzero(is_seen):
-        sums = sparse.csr_array((weights[row], (clusters, np.arange(len(basis)))))
-        errors[row] = np.linalg.norm(sums @ residuals, axis=0)
-        norms = np.bincount(clusters, weights[row] ** 2)
-        freedom[row] = _freedom(norms, sums @ sparse_basis, sums @ dense_basis)
-    return Estimates(directions.T @ projected, errors, freedom)
-
-
-def _by_sparsity(basis: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
-    """The columns that are mostly zeros, and the others."""
-    is_filled = np.abs(basis) > _ROUNDING
-    is_sparse = is_filled.mean(0) <= _MOST_FILLED_IF_SPARSE
-    sparse_columns = sparse.csr_array(basis[:, is_sparse] * is_filled[:, is_sparse])
-    return sparse_columns, np.ascontiguousarray(basis[:, ~is_sparse])
-
-
-def _freedom(norms: np.ndarray, sparse_part: sparse.csr_array, dense_part: np.ndarray) -> float:
-    """tr(G)^2 / tr(G^2) for G = diag(norms) - F F', where the two parts are F's columns.
-
-    A dense F would cost each level of a category the square of the number of levels.
-    """
-    lost = (sparse_part**2).sum(1) + np.square(dense_part).sum(1)
-    between = np.square(sparse_part.T @ dense_part).sum()
-    products = _squared_gram(sparse_part) + 2 * between + _squared_gram(dense_part)
-    return (norms - lost).sum() ** 2 / (norms @ norms - 2 * norms @ lost + products)
-
-
-def _squared_gram(x: Any) -> float:
-    """The sum of the squares of x'x, which is also that of xx'. The smaller is formed."""
-    gram = x.T @ x if x.shape[0] > x.shape[1] else x @ x.T
-    return (gram**2).sum()
-
-
-def _adjusted(basis: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's rows times (I - H)^(-1/2), and the directions in which that is singular."""
-    sizes, adjusted, unseen = np.bincount(clusters), np.empty_like(basis), []
-    order = np.lexsort((clusters, sizes[clusters]))
-    for size in np.unique(sizes[sizes > 0]):  # Clusters of one size are solved together.
-        rows = order[sizes[clusters[order]] == size].reshape(-1, size)
-        left, values, right = np.linalg.svd(basis[rows], full_matrices=False)
-        slack = 1 - values**2
-        is_seen = slack > _LEAST_SLACK
-        stretched = is_seen * values / np.sqrt(slack.clip(_LEAST_SLACK))
-        adjusted[rows] = left * stretched[:, None] @ right
-        unseen.append(right[~is_seen])
-    return adjusted, np.vstack(unseen)
-
-
-def table(shares: np.ndarray, design: Any, names: Sequence[str]) -> pd.DataFrame:
-    """What `TopicModel.effects` returns, from [texts, K] shares and a `Design`."""
+def table(shares: np.ndarray, design: Design, names: Sequence[str]) -> pd.DataFrame:
+    """What `TopicModel.effects` returns."""
     terms, weights, curves, at = zip(*design.contrasts, strict=True)
-    outcomes = shares[design.rows].astype(float)
-    fitted = regress(outcomes, design.matrix, np.array(weights), design.clusters)
-    if lone := [x for x, freedom in zip(terms, fitted.freedom, strict=True) if np.isnan(freedom)]:
+    everything = _estimate(shares, design, np.array([*weights, design.intercept]))
+    fitted = least_squares.Estimates(*(x[:-1] for x in everything))
+    if lone := [x for x, errors in zip(terms, fitted.errors, strict=True) if np.isnan(errors[0])]:
         notes.warn(
             f"There are no intervals for {quoted(lone, 3)}: one side is a single cluster or text."
         )
     p_values = 2 * stats.t.sf(np.abs(fitted.values) / fitted.errors.clip(1e-12), fitted.freedom)
-    q_values = stats.false_discovery_control(np.nan_to_num(p_values), axis=1)
-    q_values += 0 * p_values  # NaN wherever the p-value is.
-    by_cell = {
-        "estimate": fitted.values,
-        "low": fitted.values - fitted.margins,
-        "high": fitted.values + fitted.margins,
-        "std_error": fitted.errors,
-        "p_value": p_values,
-        "q_value": q_values,
-    }
-    term, topic = np.indices(fitted.values.shape).reshape(2, -1)
-    columns = {"topic": topic, "name": np.take(names, topic), "term": np.take(terms, term)}
-    columns |= {name: x.ravel() for name, x in by_cell.items()}
-    if any(curves):
-        columns |= {"curve": np.array(curves, object)[term], "at": np.take(at, term)}
-    frame, count = pd.DataFrame(columns), design.clusters.max() + 1
-    related = f"in {count:,} clusters" if count < len(design.rows) else "taken to be independent"
-    frame.attrs["method"] = (
-        f"The terms are {design.formula}, for {len(design.rows):,} texts {related}."
+    frame = _by_term_and_topic(
+        terms,
+        names,
+        {
+            "estimate": fitted.values,
+            "low": fitted.values - fitted.margins,
+            "high": fitted.values + fitted.margins,
+            "std_error": fitted.errors,
+            "p_value": p_values,
+            "q_value": q_values(p_values),
+        },
     )
+    if any(curves):
+        frame["curve"] = np.array(curves, object).repeat(len(names))
+        frame["at"] = np.repeat(at, len(names))
+    intercepts = everything.values[-1] if design.intercept.any() else np.full(len(names), np.nan)
+    frame["intercept"] = np.tile(intercepts, len(terms))
+    frame["intercept_std_error"] = np.tile(everything.errors[-1], len(terms))
+    frame["n"], frame["df"] = len(design.rows), fitted.freedom.ravel()
+    frame.attrs["method"] = design.method
     return frame
+
+
+def expected_shares(
+    shares: np.ndarray, design: Design, names: Sequence[str], along: str, by: str | None = None
+) -> pd.DataFrame:
+    """What `TopicModel.expected_shares` returns."""
+    settings, weights = design.settings(along, by)
+    if taken := [name for name in settings if name in _SHARE_COLUMNS]:
+        raise InputError(f"The result has its own column {taken[0]!r}. Rename that of the data.")
+    fitted = _estimate(shares, design, weights)
+    if np.isnan(fitted.errors).any():
+        notes.warn("Some expected shares have no interval: they rest on a single cluster or text.")
+    topic, row = np.indices(fitted.values.T.shape).reshape(2, -1)
+    frame = settings.iloc[row].reset_index(drop=True)
+    frame.insert(0, "topic", topic)
+    for name, side in {"estimate": 0, "low": -fitted.margins, "high": fitted.margins}.items():
+        frame[name] = (fitted.values + side).clip(0, 1).T.ravel()
+    frame["name"] = np.take(names, topic)
+    frame.attrs["method"] = design.method
+    return frame
+
+
+def tests(shares: np.ndarray, design: Design, names: Sequence[str]) -> pd.DataFrame:
+    """What `TopicModel.joint_tests` returns."""
+    outcomes = shares[design.rows].astype(float)
+    by_term = {
+        term.name: joint_tests.of_term(outcomes, term.columns, term.others, design.clusters)
+        for term in design.terms()
+    }
+    by_cell = dict(zip(joint_tests.Tests._fields, np.stack([*by_term.values()], 1), strict=True))
+    by_cell["q_value"] = q_values(by_cell["p_value"])
+    return _by_term_and_topic([*by_term], names, by_cell)
 
 
 def group_means(
@@ -146,6 +88,25 @@ def group_means(
     for group, rows in pd.RangeIndex(len(groups)).groupby(groups).items():
         if group >= 0:
             codes, ones = pd.factorize(clusters[rows])[0], np.ones((len(rows), 1))
-            mean = regress(shares[rows].astype(float), ones, ones[:1], codes)
+            mean = least_squares.regress(shares[rows].astype(float), ones, ones[:1], codes)
             means[group], margins[group] = mean.values, mean.margins
     return means, margins
+
+
+def q_values(p_values: np.ndarray) -> np.ndarray:
+    """Corrects [..., K] p-values for testing all the topics. NaN stays NaN."""
+    corrected = stats.false_discovery_control(np.nan_to_num(p_values, nan=1), axis=-1)
+    return np.where(np.isnan(p_values), np.nan, corrected)
+
+
+def _estimate(shares: np.ndarray, design: Design, weights: np.ndarray) -> least_squares.Estimates:
+    outcomes = shares[design.rows].astype(float)
+    return smoothing.regress(outcomes, design.matrix, weights, design.clusters, design.roughness)
+
+
+def _by_term_and_topic(
+    terms: Sequence[str], names: Sequence[str], by_cell: Mapping[str, Any]
+) -> pd.DataFrame:
+    term, topic = np.indices((len(terms), len(names))).reshape(2, -1)
+    columns = {"topic": topic, "name": np.take(names, topic), "term": np.take(terms, term)}
+    return pd.DataFrame(columns | {name: values.ravel() for name, values in by_cell.items()})

@@ -1,38 +1,35 @@
-"""What fitted topics say about a corpus: shares, typical documents, and words that change.
+"""What fitted topics say about a corpus: pairs, typical documents, and words that change.
 
 A document's length is its number of words in the vocabulary. An empty one has only the prior's
 proportions, so it counts nowhere. A group is a period or any other number from 0; -1 is none.
 """
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
+import pandas as pd
 
 _AMPLE_LENGTH = 20
 _LEAST_LIFT = 1.1
+_COMPARED_CHARACTERS = 200
+_NOT_WORD = re.compile(r"\W+")
 
 
-def shares(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Returns each topic's mean proportion, [K], from [D, K] proportions and [D] lengths."""
-    return shares_by_group(proportions, lengths, np.zeros(len(lengths), int), 1)[0][0]
+def group_sizes(groups: np.ndarray, is_counted: np.ndarray, num_groups: int) -> np.ndarray:
+    """Returns [G] how many of the members that count are in each group."""
+    return np.bincount(groups[is_counted & (groups >= 0)], minlength=num_groups)
 
 
-def shares_by_group(
-    proportions: np.ndarray, lengths: np.ndarray, groups: np.ndarray, num_groups: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Averages proportions within each period or group.
+def repeated(texts: Iterable[object]) -> np.ndarray:
+    """Marks the texts that start as an earlier one does, but for letter case and punctuation.
 
-    Args:
-        proportions: [D, K].
-        lengths: [D].
-        groups: [D] integers below `num_groups`.
-        num_groups: G.
-
-    Returns:
-        Shares [G, K], NaN for a group without documents, and document counts [G].
+    >>> repeated(["Love it!", "love it", "Loved it", "", ""]).tolist()
+    [False, True, False, False, False]
     """
-    bins = np.where((lengths > 0) & (groups >= 0), groups, num_groups)
-    counts = np.bincount(bins, minlength=num_groups)[:num_groups]
-    totals = [np.bincount(bins, topic, num_groups)[:num_groups] for topic in proportions.T]
-    return (totals / np.where(counts > 0, counts, np.nan)).T, counts
+    starts = (str(text).lstrip()[:_COMPARED_CHARACTERS].casefold() for text in texts)
+    keys = pd.Index([_NOT_WORD.sub("", start) for start in starts], object)
+    return keys.duplicated() & (keys != "")
 
 
 def unused_topics(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -43,7 +40,7 @@ def unused_topics(proportions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """
     num_topics = proportions.shape[1]
     led = np.bincount(proportions.argmax(axis=1)[lengths > 0], minlength=num_topics)
-    small = shares(proportions, lengths) < 0.5 / num_topics
+    small = lengths.astype(bool) @ proportions < 0.5 * led.sum() / num_topics
     return np.flatnonzero(small & (led < led.sum() / 10_000))
 
 
@@ -82,6 +79,21 @@ def typical_documents(proportions: np.ndarray, lengths: np.ndarray, count: int =
         rows = np.flatnonzero(lengths >= min(_AMPLE_LENGTH, np.median(lengths[lengths > 1])))
         for topic, column in enumerate(proportions.T):
             result[topic, : len(rows)] = rows[largest(column[rows], count)]
+    return result
+
+
+def distinct_documents(proportions: np.ndarray, lengths: np.ndarray, count: int = 5) -> np.ndarray:
+    """`typical_documents`, where each stands for one topic at most: that which has most of it."""
+    ranked = typical_documents(proportions, lengths, 4 * count)
+    topics, ranks = np.nonzero(ranked >= 0)
+    rows, result = ranked[topics, ranks], np.full((len(ranked), count), -1)
+    filled, used = np.zeros(len(ranked), int), set()
+    for place in np.argsort(-proportions[rows, topics], kind="stable"):
+        topic, row = topics[place], rows[place]
+        if filled[topic] < count and row not in used:
+            result[topic, filled[topic]] = row
+            filled[topic] += 1
+            used.add(row)
     return result
 
 

@@ -50,7 +50,7 @@ class Corpus:
         id_note: What the `ids` are, unless they are the user's own.
         kept: The user's columns that go along into the results, as they are written.
         clusters: Each document's value in the cluster column.
-        covariates: The columns that a formula of effects names, with their numbers parsed.
+        covariates: The columns that are wanted for effects or means, with their numbers parsed.
         text_column: The table's column that the texts came from.
         date_orders: If these are only some of a table's rows, `dates.shown_orders` of all.
         zone: The time zone in which `days` are counted, if the column's type has one.
@@ -217,7 +217,7 @@ def _from_table(table: tables.Table, columns: Columns) -> Corpus:
     ids, kept = Roles(columns.id_column, keep_columns=columns.keep_columns).carried(table)
     covariates = None
     if columns.effects:
-        only = table.arrow.select(columns.effects)
+        only = table.arrow.select(list(dict.fromkeys(columns.effects)))
         covariates = dataclasses.replace(table, arrow=only).into_frame()
     if columns.id_column:
         wording = "In `id_column`, {count:,} rows repeat the value of an earlier one."

@@ -51,6 +51,17 @@ def unified(column: Any) -> np.ndarray:
     return np.where(are_missing(canonical), "", spellings)[codes]
 
 
+def sorted_groups(column: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group from 0, or -1 for none, and the groups' `unified` names in order.
+
+    >>> sorted_groups(["b", None, "a", "b"])[0].tolist()
+    [1, -1, 0, 1]
+    """
+    spelled = pd.Series(unified(column)).mask(pd.isna(np.asarray(column, object)))
+    codes, index = pd.factorize(spelled, sort=True)
+    return codes, index.to_numpy(object)
+
+
 def keys(column: Any) -> np.ndarray:
     """What each row shares with all that may be of its group, whichever file or batch they are in.
 

@@ -14,6 +14,8 @@ from rll_jax.io.dates import Dates
 MAX_PERIODS = 5_000
 
 _EPOCH_MONTH = 1970 * 12
+_DAYS = {"week": 7, "day": 1}
+_ENOUGH_PERIODS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,6 +115,42 @@ class Calendar:
         return cls(**saved)
 
 
+def binned(dates: Dates, period: str | None = None) -> tuple[list[str], np.ndarray]:
+    """The labels of all periods from the first to the last, and each date's place, or -1.
+
+    Beside a `Calendar`'s there are "week", which is named after its Monday, and "day". By default
+    it is the longest of which eight have dates.
+
+    >>> binned(Dates(np.array(["2024-03-13", "2024-03-01"], "datetime64[D]")), "week")
+    (['2024-02-26', '2024-03-04', '2024-03-11'], array([2, 0]))
+    """
+    is_dated, period = ~np.isnat(dates.days), (period or _suitable(dates.days)).strip().lower()
+    if period not in _DAYS or not is_dated.any():
+        calendar = Calendar.fit(dates, period)
+        return calendar.labels, calendar.index(dates.days)
+    starts, length = _starts(dates.days, _DAYS[period]), _DAYS[period]
+    labels = np.arange(starts[is_dated].min(), starts[is_dated].max() + 1, length)
+    if len(labels) > MAX_PERIODS:
+        raise InputError(
+            f"Dates from {labels[0]} to {labels[-1]} make {len(labels):,} periods, over the limit "
+            f"of {MAX_PERIODS:,}. Check those two dates, or choose a longer `period`."
+        )
+    return list(map(str, labels)), np.where(is_dated, np.searchsorted(labels, starts), -1)
+
+
+def _suitable(days: np.ndarray) -> str:
+    days = days[~np.isnat(days)]
+    bins = {name: _months(days) // _months_in(name) for name in ("year", "quarter", "month")}
+    bins |= {name: _starts(days, length) for name, length in _DAYS.items()}
+    occupied = {name: min(len(np.unique(x)), _ENOUGH_PERIODS) for name, x in bins.items()}
+    return max(occupied, key=occupied.__getitem__)
+
+
+def _starts(days: np.ndarray, length: int) -> np.ndarray:
+    since_monday = (days - np.datetime64("1970-01-05")).astype(np.int64)
+    return days - since_monday % length
+
+
 def _months(dates: np.ndarray) -> np.ndarray:
     return dates.astype("datetime64[M]").astype(np.int64) + _EPOCH_MONTH
 
@@ -123,4 +161,7 @@ def _months_in(period: str) -> int:
         return 12 * int(match[1])
     if length := {"month": 1, "quarter": 3, "year": 12}.get(text):
         return length
-    raise InputError(f"`period` is {period!r}; give year, quarter, month, or years as in 5y.")
+    raise InputError(
+        f"`period` is {period!r}; give year, quarter, month, or years as in 5y. A static model "
+        "also takes week and day."
+    )

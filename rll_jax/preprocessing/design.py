@@ -1,51 +1,59 @@
 """From a formula and a table of covariates to a regression's inputs."""
 
-import contextlib
+import dataclasses
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import formulaic
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from sklearn.preprocessing import SplineTransformer
 
 from rll_jax import notes
 from rll_jax.errors import InputError, blaming, quoted
-from rll_jax.io import cells, dates, names
-from rll_jax.io import values as cell_values
+from rll_jax.io import cells, names
+from rll_jax.preprocessing import contrasts, covariates
+from rll_jax.preprocessing.contrasts import Contrast
 from rll_jax.preprocessing.formulas import Aliased
+from rll_jax.preprocessing.model_matrix import ModelMatrix
 
-_MOST_LEVELS = 1000
-_CURVE_POINTS = 10
-_YEAR = re.compile(r"(?<!\d)(1[5-9]|20)\d\d")
-
-
-class Contrast(NamedTuple):
-    """A weighted sum of coefficients. One of a smooth says which curve it is on, and where."""
-
-    term: str
-    weights: np.ndarray
-    curve: str | None = None
-    at: float = np.nan
+_MOST_POINTS = 400
+_MOST_GROUPS = 50
+# A number with more values than this makes groups by its quantiles.
+_MOST_VALUES_AS_GROUPS = 7
+_GROUP_QUANTILES = (0.1, 0.5, 0.9)
+# A test cannot use the smoothness that the data chose, so its curves all have so many knots.
+_TESTED_KNOTS = 12
 
 
-class Design(NamedTuple):
+class Term(NamedTuple):
+    """A term's name and columns, and the columns of all the terms that do not contain it."""
+
+    name: str
+    columns: np.ndarray
+    others: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
     """What is known of a regression before its outcomes.
 
     Attributes:
-        formula: As the user wrote it.
+        aliased: The formula.
         rows: [N] the texts that take part.
-        matrix: [N, P] of full rank.
-        contrasts: What to estimate.
         clusters: [N] numbers from 0.
+        shown: Their covariates as the user has them, by alias.
+        model: The formula's columns.
+        roughness: See `ModelMatrix.roughness`. With its rows, the matrix is of full rank.
     """
 
-    formula: str
+    aliased: Aliased
     rows: np.ndarray
-    matrix: np.ndarray
-    contrasts: list[Contrast]
     clusters: np.ndarray
+    shown: pd.DataFrame
+    model: ModelMatrix
+    roughness: list[np.ndarray]
 
     @classmethod
     def of(cls, metadata: Any, formula: str, is_usable: np.ndarray, cluster: Any = None) -> Self:
@@ -54,29 +62,10 @@ class Design(NamedTuple):
         Raises:
             InputError: If the formula does not suit the table, or cannot be estimated from it.
         """
-        is_columns = isinstance(metadata, dict | pd.Series)
-        frame = pd.DataFrame(metadata) if is_columns else cells.as_frame(metadata)
-        if frame is None or len(frame) != len(is_usable):
-            raise InputError(f"`metadata` must be a data frame with {len(is_usable):,} rows.")
-        frame = frame.rename(columns=str).reset_index(drop=True)
-
-        def column(name: str, option: str) -> pd.Series:
-            return frame[names.require(name, list(frame), source="The metadata", option=option)]
-
-        aliased = _read(formula)
-        plain, spelled = aliased.plain, aliased.columns
-        for base, power in aliased.idle_powers():
-            notes.warn(
-                f"In `effects`, {f'{base}^{power}'!r} is the same as {base!r}, since a formula's ^ "
-                f"and ** cross terms. For a power, write {f'I({base}**{power})'!r}."
-            )
-        covariates = {
-            name: _covariate(column(name, "effects"), _is_declared_category(alias, plain))
-            for alias, name in spelled.items()
-        }
-        used = pd.DataFrame(covariates)
-        clusters = column(cluster, "cluster") if isinstance(cluster, str) else cluster
-        codes = cluster_codes(clusters, len(frame))
+        frame, aliased = table_of(metadata, len(is_usable)), _read(formula)
+        read = _covariates(frame, aliased)
+        used = pd.DataFrame({name: covariate.values for name, covariate in read.items()})
+        codes = clusters_in(frame, cluster)
         is_known = used.notna().all(axis=1).to_numpy()
         if lacking := np.count_nonzero(is_usable & ~is_known):
             notes.warn(
@@ -84,23 +73,124 @@ class Design(NamedTuple):
                 f"{quoted(used.columns[used.isna().any()])}."
             )
         rows = np.flatnonzero(is_usable & is_known)
-        used = used.iloc[rows].apply(_without_unused_levels)
-        used.columns = [*spelled]
-
+        used = used.iloc[rows].apply(covariates.without_unused_levels)
+        used.columns = [*aliased.columns]
         try:
             with blaming(f"The formula {formula!r}", "cannot be used"), np.errstate(all="ignore"):
-                model_matrix = _matrix(plain, used)
-                matrix = model_matrix.to_numpy(float)
-            _check_finite(matrix, list(model_matrix))
+                model = ModelMatrix.of(aliased.plain, used)
+                _check_finite(model.values, model.labels)
+                roughness = model.roughness()
         except InputError as error:
             raise InputError(_likely_cause(aliased, used) or aliased.named(str(error))) from None
-        _check_rank(matrix, [aliased.named(label) for label in model_matrix])
-        contrasts = [
-            x._replace(term=aliased.named(x.term), curve=x.curve and spelled[x.curve])
-            for term in model_matrix.model_spec.terms
-            for x in _contrasts(term, model_matrix, used)
-        ]
-        return cls(formula, rows, matrix, contrasts, pd.factorize(codes[rows])[0])
+        _check_rank(model.values, roughness, list(map(aliased.named, model.labels)))
+        shown = pd.DataFrame({alias: read[name].shown for alias, name in aliased.columns.items()})
+        return cls(aliased, rows, pd.factorize(codes[rows])[0], shown.iloc[rows], model, roughness)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """[N, P]."""
+        return self.model.values
+
+    @property
+    def contrasts(self) -> list[Contrast]:
+        """What a table of effects estimates."""
+        named, columns = self.aliased.named, self.aliased.columns
+        with self.aliased.naming_errors():
+            return [
+                x._replace(term=named(x.term), curve=x.curve and columns[x.curve])
+                for x in contrasts.of(self.model)
+            ]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        """[P] weights that pick the intercept, which are all 0 if there is none."""
+        return np.equal(self.model.labels, "Intercept").astype(float)
+
+    @property
+    def method(self) -> str:
+        """A sentence on the regression."""
+        count, texts = self.clusters.max() + 1, len(self.rows)
+        related = f"in {count:,} clusters" if count < texts else "taken to be independent"
+        return f"The terms are {self.aliased.formula}, for {texts:,} texts {related}."
+
+    def terms(self) -> Iterator[Term]:
+        """What can be tested as a whole."""
+        model = ModelMatrix.of(self.aliased.plain, self.model.used, _TESTED_KNOTS)
+        places = model.spec.term_indices
+        for term in filter(model.variables, model.spec.terms):
+            others = (x for x in model.spec.terms if not {*term.factors} <= {*x.factors})
+            yield Term(
+                self.aliased.named(str(term)),
+                model.values[:, places[term]],
+                model.values[:, [place for other in others for place in places[other]]],
+            )
+
+    def settings(self, along: str, by: str | None = None) -> tuple[pd.DataFrame, np.ndarray]:
+        """M values of one or two columns, and [M, P] weights of the mean outcome at each.
+
+        Raises:
+            InputError: If the formula lacks such a column, or `by` makes too many groups.
+        """
+        wanted = {"along": along} if by is None else {"by": by, "along": along}
+        aliases = {option: self._alias(name, option) for option, name in wanted.items()}
+        if aliases["along"] == aliases.get("by"):
+            raise InputError("`along` and `by` must name two different columns.")
+        rows = [self._examples(alias, option) for option, alias in aliases.items()]
+        crossed = dict(zip(aliases.values(), np.meshgrid(*rows, indexing="ij"), strict=True))
+
+        def at_rows(table: pd.DataFrame) -> pd.DataFrame:
+            columns = {x: table[x].iloc[crossed[x].ravel()] for x in reversed(crossed)}
+            return pd.DataFrame({x: values.reset_index(drop=True) for x, values in columns.items()})
+
+        with self.aliased.naming_errors():
+            weights = self.model.averaged(at_rows(self.model.used))
+        return at_rows(self.shown).rename(columns=self.aliased.columns), weights
+
+    def views(self) -> list[tuple[str, str | None]]:
+        """The `along` and `by` that show each covariate: a curve by any group that it crosses."""
+        used, model = self.model.used, self.model
+        curved = {x for term in model.spec.terms for x in model.smoothed(term)}
+        is_few = used.nunique() <= _MOST_VALUES_AS_GROUPS
+        views: list[tuple[str, str | None]] = []
+        for alias in sorted(used, key=lambda x: (x not in curved, is_few[x])):
+            groups: list[str | None] = [x for x in model.partners([alias]) if is_few[x]]
+            is_too_fine = used[alias].dtype.kind != "f" and used[alias].nunique() > _MOST_GROUPS
+            if not is_too_fine and not any(alias == by for _, by in views):
+                views += [(alias, by) for by in groups or [None]]
+        columns = self.aliased.columns
+        return [(columns[along], by and columns[by]) for along, by in views]
+
+    def _alias(self, name: str, option: str) -> str:
+        aliases = {column: alias for alias, column in self.aliased.columns.items()}
+        return aliases[names.require(name, list(aliases), source="The formula", option=option)]
+
+    def _examples(self, alias: str, option: str) -> np.ndarray:
+        """A row for each value of a covariate that is to be shown, in rising order."""
+        column = self.model.used[alias]
+        is_number = column.dtype.kind == "f"
+        values, rows = np.unique(column if is_number else column.cat.codes, return_index=True)
+        if option == "by" and not is_number and len(rows) > _MOST_GROUPS:
+            raise InputError(f"`by` makes {len(rows):,} groups; the limit is {_MOST_GROUPS}.")
+        if option == "by" and is_number and len(rows) > _MOST_VALUES_AS_GROUPS:
+            return rows[np.isin(values, np.quantile(column, _GROUP_QUANTILES, method="nearest"))]
+        if is_number and len(rows) > _MOST_POINTS:
+            return rows[np.linspace(0, len(rows) - 1, _MOST_POINTS).round().astype(int)]
+        return rows
+
+
+def table_of(metadata: Any, count: int) -> pd.DataFrame:
+    """The user's `metadata`, numbered from 0. Raises InputError unless it has `count` rows."""
+    is_columns = isinstance(metadata, dict | pd.Series)
+    frame = pd.DataFrame(metadata) if is_columns else cells.as_frame(metadata)
+    if frame is None or len(frame) != count:
+        raise InputError(f"`metadata` must be a data frame with {count:,} rows.")
+    return frame.rename(columns=str).reset_index(drop=True)
+
+
+def clusters_in(frame: pd.DataFrame, cluster: Any) -> np.ndarray:
+    """Numbers the values of a column that is given by its name, or as it is."""
+    values = _column(frame, cluster, "cluster") if isinstance(cluster, str) else cluster
+    return covariates.cluster_codes(values, len(frame))
 
 
 def variables(formula: str) -> list[str]:
@@ -119,6 +209,30 @@ def _read(formula: str) -> Aliased:
     if not aliased.columns or not isinstance(parsed, formulaic.SimpleFormula):
         raise InputError(f"The formula {formula!r} must list columns alone, as in 'region + year'.")
     return aliased
+
+
+def _column(frame: pd.DataFrame, name: str, option: str) -> pd.Series:
+    return frame[names.require(name, list(frame), source="The metadata", option=option)]
+
+
+def _covariates(frame: pd.DataFrame, aliased: Aliased) -> dict[str, covariates.Covariate]:
+    for base, power in aliased.idle_powers():
+        notes.warn(
+            f"In `effects`, {f'{base}^{power}'!r} is the same as {base!r}, since a formula's ^ "
+            f"and ** cross terms. For a power, write {f'I({base}**{power})'!r}."
+        )
+
+    def is_inside(functions: str, alias: str) -> bool:
+        return bool(re.search(rf"\b({functions})\(\s*{alias}\s*[,)]", aliased.plain))
+
+    return {
+        name: covariates.read(
+            _column(frame, name, "effects"),
+            is_category=is_inside("C|base", alias),
+            is_smoothed=is_inside("s", alias),
+        )
+        for alias, name in aliased.columns.items()
+    }
 
 
 def _likely_cause(aliased: Aliased, used: pd.DataFrame) -> str | None:
@@ -142,85 +256,6 @@ def _likely_cause(aliased: Aliased, used: pd.DataFrame) -> str | None:
     return None
 
 
-def _is_declared_category(alias: str, formula: str) -> bool:
-    return bool(re.search(rf"\b(C|base)\(\s*{alias}\s*[,)]", formula))
-
-
-def _matrix(formula: str, used: pd.DataFrame) -> Any:
-    """A number in an interaction is centred, so that its partner's effect is that at its mean."""
-    terms = [[*map(str, term.factors)] for term in formulaic.Formula(formula)]
-    transformed = " ".join(x for term in terms for x in term if x not in used)
-    in_interactions = {x for term in terms if len(term) > 1 for x in term}
-    crossed = {x for x in in_interactions if x in used and x not in transformed}
-    centred = {x: used[x] - used[x].mean() for x in crossed if used[x].dtype.kind == "f"}
-    context = {"s": _smooth, "base": _based, "log1p": np.log1p, "sqrt": np.sqrt}
-    used = used.assign(**centred)
-    return formulaic.model_matrix(formula, used, context=context, na_action="raise")
-
-
-def cluster_codes(values: Any, count: int) -> np.ndarray:
-    """[count] a number for each distinct value. A text with none is a cluster by itself."""
-    if values is None:
-        return np.arange(count)
-    if len(values) != count:
-        raise InputError(f"There are {len(values):,} values of `cluster` for {count:,} texts.")
-    return cell_values.group_codes(cell_values.keys(values))
-
-
-def _covariate(column: pd.Series, is_category: bool) -> pd.Series:
-    """Numbers, dates as years, or categories."""
-    if column.dtype.kind in "iuf":
-        amounts = column.astype(float).replace([np.inf, -np.inf], np.nan)
-        if not is_category:
-            return amounts
-        column = column.where(amounts.notna())  # As floats, long ids would lose their last digits.
-        column = column.astype("category").cat.rename_categories(cells.spell)
-    elif not isinstance(column.dtype, pd.CategoricalDtype):
-        spelled = cell_values.unified(column)
-        column = pd.Series(spelled, column.index, object, column.name).replace("", None)
-        filled = column.dropna()
-        if not is_category and filled.map(_YEAR.search).all():
-            with contextlib.suppress(InputError):
-                days = pd.DatetimeIndex(dates.parse_dates(column).days)
-                notes.add(f"The effects count the dates of {column.name!r} in years.")
-                return pd.Series(days.year + (days.day_of_year - 1) / (365 + days.is_leap_year))
-        if not is_category and pd.to_numeric(filled, "coerce").notna().mean() > 0.5:
-            notes.warn(
-                f"The effects take {column.name!r} for categories, since it holds text. For a "
-                "slope, make it numbers and empty its other cells."
-            )
-    if (levels := column.nunique()) > _MOST_LEVELS:
-        raise InputError(
-            f"{column.name!r} has {levels:,} values, too many for `effects` to compare."
-        )
-    return column.astype("category")
-
-
-def _without_unused_levels(column: pd.Series) -> pd.Series:
-    if column.nunique() < 2:
-        raise InputError(f"{column.name!r} does not vary, and so can have no `effects`.")
-    return column.cat.remove_unused_categories() if column.dtype == "category" else column
-
-
-def _smooth(x: pd.Series, df: int = 5) -> np.ndarray:
-    values = np.unique(x.astype(float))
-    df = min(df, len(values) - 1)
-    degree = min(3, df)
-    knots = np.quantile(values, np.linspace(0, 1, df - degree + 2))[:, None]
-    spline = SplineTransformer(degree=degree, knots=knots, include_bias=False)
-    basis = spline.fit_transform(x.to_numpy()[:, None])
-    return basis - basis.mean(0)
-
-
-def _based(x: pd.Series, level: Any) -> pd.Series:
-    x = x.astype("category")
-    levels = list(x.cat.categories)
-    level = level if level in levels else cells.spell(level)
-    if level not in levels:
-        raise InputError(f"{x.name!r} has no value {level!r}, but {quoted(levels)}.")
-    return x.cat.reorder_categories(sorted(levels, key=lambda other: other != level))
-
-
 def _check_finite(matrix: np.ndarray, labels: list[str]) -> None:
     counts = np.count_nonzero(~np.isfinite(matrix), axis=0)
     if counts.any():
@@ -230,11 +265,12 @@ def _check_finite(matrix: np.ndarray, labels: list[str]) -> None:
         )
 
 
-def _check_rank(matrix: np.ndarray, labels: list[str]) -> None:
+def _check_rank(matrix: np.ndarray, roughness: list[np.ndarray], labels: list[str]) -> None:
     if len(matrix) <= len(labels):
         raise InputError(
             f"{len(matrix):,} texts are too few for the {len(labels):,} terms of `effects`."
         )
+    matrix = np.vstack([matrix, *roughness])
     unexplained = np.abs(linalg.qr(matrix, mode="r")[0].diagonal())
     is_implied = unexplained <= 1e-9 * np.linalg.norm(matrix, axis=0)
     if is_implied.any():
@@ -242,39 +278,3 @@ def _check_rank(matrix: np.ndarray, labels: list[str]) -> None:
             f"In `effects`, {labels[is_implied.argmax()]!r} follows from the other terms, as a "
             "region does from its country. Leave one out."
         )
-
-
-def _contrasts(term: Any, matrix: Any, used: pd.DataFrame) -> list[Contrast]:
-    places, unit_vectors = matrix.model_spec.term_indices[term], np.eye(matrix.shape[1])
-    labels = list(matrix.columns[places])
-    read = sorted(matrix.model_spec.term_variables[term] & {*used})
-    if not read:  # The intercept.
-        return []
-    name, expression = str(read[0]), str(term.factors[0])
-    where = _conditions(term, matrix, used)
-    if len(term.factors) == 1 and expression.startswith("s("):
-        values, firsts = np.unique(used[name], return_index=True)
-        points = np.unique(np.linspace(0, len(values) - 1, _CURVE_POINTS).round().astype(int))
-        basis = matrix.to_numpy(float)[firsts[points]][:, places] @ unit_vectors[places]
-        return [
-            Contrast(f"{name}{where}: {at:.8g} vs {values[0]:.8g}", row - basis[0], name, at)
-            for at, row in zip(values[points[1:]], basis[1:], strict=True)
-        ]
-    shown = [label.partition("[T.")[2][:-1] for label in labels]
-    if len(term.factors) == 1:
-        bases = set(map(str, used[name].unique())) - {*shown}
-        if len(bases) == 1:
-            labels = [f"{name}: {level} vs {min(bases)}" for level in shown]
-    labels = [label + where for label in labels]
-    return [
-        Contrast(label, unit_vectors[place]) for label, place in zip(labels, places, strict=True)
-    ]
-
-
-def _conditions(term: Any, matrix: Any, used: pd.DataFrame) -> str:
-    """Where a term that is a part of an interaction holds."""
-    factors, read = {*term.factors}, matrix.model_spec.term_variables
-    wider = (other for other in matrix.model_spec.terms if factors < {*other.factors})
-    partners = sorted({str(x) for other in wider for x in read[other] - read[term] if x in used})
-    places = [f"{'mean' if used[x].dtype.kind == 'f' else 'base'} {x}" for x in partners]
-    return f" (at the {' and '.join(places)})" if places else ""

@@ -1,9 +1,10 @@
 """What a topic model reads: texts or counts, with their dates, cut and counted only once."""
 
 import dataclasses
+import functools
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.io import cells
 from rll_jax.io.corpora import Corpus
-from rll_jax.io.dates import Dates, parse_dates
+from rll_jax.io.dates import Dates
 from rll_jax.preprocessing import counts as count_matrices
 from rll_jax.preprocessing import markup, paragraphs
 from rll_jax.preprocessing.vocabulary import Vocabulary
@@ -82,11 +83,12 @@ class Documents:
     def __len__(self) -> int:
         return len(self.texts) if self.counts is None else self.counts.shape[0]
 
-    def dated(self, times: Any, **options: Any) -> Self:
-        """Adds dates, which are parsed with the options of `parse_dates`."""
-        if times is None:
-            raise InputError("The dynamic ETM needs each document's date: give `times`.")
-        return dataclasses.replace(self, dates=parse_dates(times, **options))
+    def listed(self) -> Self:
+        """With texts that can be read more than once."""
+        if self.texts is None or isinstance(self.texts, str):
+            return self
+        texts = [list(text) if isinstance(text, Iterator) else text for text in self.texts]
+        return dataclasses.replace(self, texts=texts).checked()
 
     def with_embeddings(self, vectors: Any) -> Self:
         """Adds the user's [D, E] vectors."""
@@ -105,9 +107,7 @@ class Documents:
                 "An `encoder` reads a list of texts. For counts, give their own "
                 "`document_embeddings`."
             )
-        joined = (
-            x if isinstance(x, str) else " ".join(x) if np.iterable(x) else "" for x in self.texts
-        )
+        joined = self._spelled()
         return list(map(markup.remove, joined) if has_markup else joined)
 
     def cut(self, *, has_markup: bool, word_rules: int) -> Self:
@@ -129,6 +129,7 @@ class Documents:
             vocabulary, counts = Vocabulary.fit(self.texts, **options)
             return dataclasses.replace(self, counts=counts, vocabulary=vocabulary).checked()
         reading = {name: options.pop(name) for name in ("tokenizer", "language", "lemmas")}
+        reading["negates"] = options.pop("negations")
         if not isinstance(stop_words := options.pop("stop_words"), str):
             notes.unused("a given vocabulary is kept as it is", stop_words=stop_words)
         if given := [name for name, value in options.items() if value]:
@@ -191,10 +192,43 @@ class Documents:
         step = math.ceil(len(self) / most)
         return self if len(self) <= most else self.take(np.arange(0, len(self), step))
 
+    def sample_of_texts(self, most: int) -> Self:
+        """About this many documents at most, which make up whole texts from all over the corpus."""
+        if len(self) <= most:
+            return self
+        texts = self.text_numbers
+        count = max((texts.max() + 1) * most // len(self), 1)
+        chosen = np.random.default_rng(0).choice(texts.max() + 1, count, replace=False)
+        return self.take(np.flatnonzero(np.isin(texts, chosen)))
+
     @property
     def lengths(self) -> np.ndarray:
         """[D] the counted words of each document."""
         return np.asarray(self.counts.sum(axis=1)).ravel()
+
+    @functools.cached_property
+    def are_texts_copies(self) -> np.ndarray:
+        """Whether each whole text is the very same as an earlier one. A blank one is not."""
+        if not isinstance(self.texts, list | tuple):
+            return np.zeros(0 if self.counts is None else self.counts.shape[0], bool)
+        keys = np.array([hash(x.strip()) for x in self._spelled()], np.int64)
+        if self.sources is not None:
+            keys = pd.Series(keys).groupby(self.sources).agg(lambda x: hash(tuple(x))).to_numpy()
+        return pd.Index(keys).duplicated() & (keys != hash("")) & (keys != hash((hash(""),)))
+
+    @property
+    def text_numbers(self) -> np.ndarray:
+        """[D] the place of each document's text among the whole texts."""
+        if self.sources is None:
+            return np.arange(len(self))
+        return np.unique(self.sources, return_inverse=True)[1]
+
+    def _spelled(self) -> Iterator[str]:
+        for text in self.texts:
+            if isinstance(text, str):
+                yield text
+            else:
+                yield " ".join(map(str, text)) if isinstance(text, Collection) else ""
 
     @property
     def is_placed(self) -> np.ndarray:
@@ -206,7 +240,7 @@ class Documents:
         """The same for each whole text."""
         if self.sources is None:
             return self.is_placed
-        return np.bincount(self.sources, self.is_placed) > 0
+        return np.bincount(self.text_numbers, self.is_placed) > 0
 
     def by_text(self, proportions: np.ndarray) -> np.ndarray:
         """Each whole text's proportions: those of its paragraphs, weighted by their lengths."""
@@ -214,7 +248,7 @@ class Documents:
             return proportions
         # The tiny weight gives a text with no known word the prior's proportions.
         lengths = np.maximum(self.lengths, self.is_placed) + 1e-9
-        weights = sparse.csr_matrix((lengths, (self.sources, np.arange(len(self)))))
+        weights = sparse.csr_matrix((lengths, (self.text_numbers, np.arange(len(self)))))
         return (normalize(weights, "l1") @ proportions).astype(np.float32)
 
 

@@ -1,6 +1,7 @@
 """Reads the text of a formula: its columns, its likely slips, and whether it is safe to run."""
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -62,6 +63,14 @@ class Aliased(NamedTuple):
     def named(self, text: str) -> str:
         """Puts the columns' own names back into a label or a message."""
         return _ALIAS.sub(lambda x: self.columns.get(x[0], x[0]), text)
+
+    @contextlib.contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Puts them back into the message of any InputError in the block."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(self.named(str(error))) from None
 
     def typed(self, code: str) -> str:
         """Puts them back as one would type them in a formula."""

@@ -92,7 +92,7 @@ def find(texts: Iterable[list[str]], stopped: Collection[str], most: int) -> lis
         stopped: Folded stop words.
         most: How many to return.
     """
-    stream, plain = [], functools.cache(_plain_words)
+    stream, plain = [], functools.cache(plain_words)
     for pieces in texts:
         stream += [word for piece in [*pieces, "."] for word in plain(piece)]
         if len(stream) > _MOST_TOKENS:
@@ -124,7 +124,7 @@ def find(texts: Iterable[list[str]], stopped: Collection[str], most: int) -> lis
     return [" ".join(run) for run in ranked if npmi(run) >= _LEAST_NPMI][:most]
 
 
-def _plain_words(piece: str) -> list[str]:
+def plain_words(piece: str) -> list[str]:
     """A piece's word, with "" wherever a phrase must end."""
     bare = piece.strip(_PUNCTUATION)
     word = tokens.lower(bare)

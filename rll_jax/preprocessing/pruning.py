@@ -16,10 +16,12 @@ def prune(
     max_words: int | None,
     min_documents: int | None,
     max_share: float | None,
+    protected: np.ndarray,
 ) -> list[int]:
     """Returns the positions of the words to keep, in alphabetical order, and notes the rest.
 
-    `frequency` is how many of the `size` documents hold each word. See `Vocabulary.fit`.
+    `frequency` is how many of the `size` documents hold each word. The words that are
+    `protected` are never too rare. See `Vocabulary.fit`.
     """
     if not words:
         raise InputError(
@@ -28,13 +30,13 @@ def prune(
         )
     if min_documents is None:
         min_documents = min(1 if size < 50 else 2 if size < 1000 else 5, int(frequency.max()))
-    rare = frequency < min_documents
+    rare = (frequency < min_documents) & ~protected
     if max_share is None:
         too_many = 2 * np.sum(frequency / size > _DEFAULT_MAX_SHARE) >= np.sum(~rare)
         max_share = 1.0 if size < 50 or too_many else _DEFAULT_MAX_SHARE
     common = ~rare & (frequency / size > max_share)
     usable = sorted(np.flatnonzero(~rare & ~common).tolist(), key=words.__getitem__)
-    ranked = np.argsort(-frequency[usable], kind="stable")[: max_words or DEFAULT_MAX_WORDS]
+    ranked = np.lexsort((-frequency[usable], ~protected[usable]))[: max_words or DEFAULT_MAX_WORDS]
     kept = [usable[rank] for rank in np.sort(ranked)]
     reasons = {
         f"in fewer than {min_documents} documents (`min_documents`)": rare.sum(),

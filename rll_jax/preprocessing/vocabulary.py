@@ -83,10 +83,12 @@ class Vocabulary:
         stop_words: str | Iterable[str] | None = "auto",
         extra_stop_words: Iterable[str] = (),
         keep_words: Iterable[str] = (),
+        seed_words: Iterable[str] = (),
         tokenizer: str | Tokenizer | None = None,
         language: str = "auto",
         lemmas: bool = False,
         phrases: bool = False,
+        negations: bool = False,
         reader: WordReader | None = None,
     ) -> tuple[Self, sparse.csr_matrix]:
         """Chooses the words and counts them, in one pass over the documents.
@@ -102,11 +104,13 @@ class Vocabulary:
                 case, or None.
             extra_stop_words: More to drop.
             keep_words: Those of the language's stop words not to drop.
+            seed_words: More of those, which are also kept however few documents hold them.
             tokenizer: "words" (the default), "whitespace" or a function.
             language: "auto", or ISO 639-1 codes with commas between.
             lemmas: Whether to count dictionary forms.
             phrases: Whether to find phrases, which takes two more passes.
-            reader: An earlier vocabulary's, in place of `tokenizer`, `language` and `lemmas`.
+            negations: Whether to join each to its word.
+            reader: An earlier vocabulary's, in place of the four options that it holds.
 
         Returns:
             The vocabulary, in alphabetical order, and the counts, [documents, words].
@@ -120,11 +124,12 @@ class Vocabulary:
                 tokenizer=tokenizer,
                 language=language,
                 lemmas=lemmas,
+                negates=negations,
                 needs_language=isinstance(stop_words, str) and stop_words == "auto",
             )
         language_stops, user_stops = _stop_lists(reader, stop_words, extra_stop_words)
-        for word in keep_words:
-            language_stops -= {tokens.fold(word), tokens.fold(reader.lemma(word))}
+        seeds = _folded_forms(reader, seed_words)
+        language_stops -= seeds | _folded_forms(reader, keep_words)
         if not phrases and (runs := sorted(word for word in user_stops if " " in word)):
             notes.warn(f"Stop words such as {runs[0]!r} have no effect without `phrases`.")
         candidate_phrases: list[str] = []
@@ -156,7 +161,8 @@ class Vocabulary:
             words = _merge_letter_cases(words, given, blocks)
         frequency = sum((block.getnnz(axis=0) for block in blocks), np.zeros(len(words), int))
         size = sum(block.shape[0] for block in blocks)
-        kept = pruning.prune(words, frequency, size, max_words, min_documents, max_share)
+        is_seed = np.array([bool(seeds) and tokens.fold(word) in seeds for word in words], bool)
+        kept = pruning.prune(words, frequency, size, max_words, min_documents, max_share, is_seed)
         common = (words[x] for x in np.flatnonzero(frequency > frequency[kept].max()))
         vocabulary = cls([words[x] for x in kept], reader, is_chosen=True, too_common=common)
         if phrases:  # Counted again, so that the words of a pruned phrase count singly.
@@ -176,6 +182,23 @@ class Vocabulary:
     def count(self, documents: Iterable[Document]) -> sparse.csr_matrix:
         """Returns how often each word occurs in each document, [documents, words]."""
         return self._count(self._encode(documents))
+
+    def count_others(
+        self, documents: Iterable[Document], stop_words: Any, extra_stop_words: Iterable[str]
+    ) -> tuple[list[str], sparse.csr_matrix]:
+        """Returns the words that it lacks, but for stop words and `too_common` ones, and counts."""
+        stopped = set[str]().union(*_stop_lists(self.reader, stop_words, extra_stop_words))
+        stopped |= set(map(tokens.fold, self.too_common))
+        seen: dict[str, int] = {}
+
+        def admit(word: str) -> int | None:
+            is_passed = self._find(word) is not None or tokens.fold(word) in stopped
+            return None if is_passed else seen.setdefault(word, len(seen))
+
+        cache = self.reader.cache(admit)
+        blocks = [*self.reader.encode(documents, admit, admit, self._phrases, cache)]
+        counts = [block.counts(len(seen))[:, : len(seen)] for block in blocks]
+        return list(seen), sparse.vstack(counts, format="csr")
 
     def encode(self, documents: Iterable[Document]) -> list[np.ndarray]:
         """Returns each document's known words as column numbers, in reading order."""
@@ -257,6 +280,10 @@ def _stop_lists(
     for words in (language_stops, user_stops):
         words |= {tokens.fold(reader.lemma(word)) for word in words}
     return language_stops, user_stops
+
+
+def _folded_forms(reader: WordReader, words: Iterable[str]) -> set[str]:
+    return {tokens.fold(form) for word in words for form in (word, reader.lemma(word))}
 
 
 def _find_phrases(

@@ -15,7 +15,7 @@ from rll_jax import iterators, notes
 from rll_jax.errors import InputError
 from rll_jax.io import hyphens
 from rll_jax.preprocessing import language as languages
-from rll_jax.preprocessing import markup, token_blocks, tokens
+from rll_jax.preprocessing import markup, negations, token_blocks, tokens
 from rll_jax.preprocessing.phrases import Phrases, passages
 from rll_jax.preprocessing.token_blocks import Block, ColumnCache, Pieces
 
@@ -45,6 +45,7 @@ class WordReader:
         languages: Their codes, the main one first, if they were given or needed.
         segmented: The language whose words are found by a dictionary, if any.
         lemmas: Whether words take their dictionary forms.
+        negates: Whether a negation is joined to its word.
     """
 
     tokenizer: str | Tokenizer = "words"
@@ -52,6 +53,7 @@ class WordReader:
     languages: Sequence[str] = ()
     segmented: str | None = None
     lemmas: bool = False
+    negates: bool = False
 
     def __post_init__(self) -> None:
         is_named = isinstance(self.tokenizer, str) and self.tokenizer in _NAMED_TOKENIZERS
@@ -69,6 +71,7 @@ class WordReader:
         language: str,
         lemmas: bool,
         needs_language: bool,
+        negates: bool = False,
     ) -> tuple[Self, Iterable[Document]]:
         """Looks at some documents, and returns them too, since they may come from a generator."""
         _check_collection(documents)
@@ -81,10 +84,11 @@ class WordReader:
         reader = cls("words" if tokenizer is None else tokenizer)
         texts = [markup.remove(x)[:_SAMPLED_CHARACTERS] for x in sample if isinstance(x, str)]
         is_unsegmented = reader.tokenizer == "words" and languages.is_unsegmented(texts)
-        if lemmas and (reader.tokenizer != "words" or not texts):
-            raise InputError("`lemmas` needs texts, and the default `tokenizer`.")
+        for option, is_wanted in {"lemmas": lemmas, "negations": negates}.items():
+            if is_wanted and (reader.tokenizer != "words" or not texts):
+                raise InputError(f"`{option}` needs texts, and the default `tokenizer`.")
         codes: Sequence[str] = () if language == "auto" else languages.parse(language)
-        if not codes and (needs_language or lemmas or is_unsegmented):
+        if not codes and (needs_language or lemmas or negates or is_unsegmented):
             lists = (" ".join(map(str, x[:100])) for x in sample if isinstance(x, list | tuple))
             codes = languages.detect([*texts, *lists])
             named = " and ".join(map(repr, codes))
@@ -97,7 +101,9 @@ class WordReader:
                 "Add zh or ja to `language`, or split them beforehand and pass "
                 '`tokenizer="whitespace"`.'
             )
-        return cls(reader.tokenizer, reader.version, codes, segmented, lemmas), documents
+        if reader.tokenizer == "words":
+            _consider_negations(texts, codes, negates)
+        return cls(reader.tokenizer, reader.version, codes, segmented, lemmas, negates), documents
 
     def plain(self, text: str) -> str:
         """A text without markup, and with the words whole that the ends of lines divided."""
@@ -114,8 +120,8 @@ class WordReader:
             if self.segmented:
                 text = languages.segmenter(self.segmented, self.version > 2)(text)
             if text.isupper() and len(text.split()) > 3:  # Then WHO is no acronym.
-                return _PIECE.sub(lambda piece: tokens.lower(piece[0]), text)
-        return text
+                text = _PIECE.sub(lambda piece: tokens.lower(piece[0]), text)
+        return negations.joined(text, self.languages) if self.negates else text
 
     def passages(self, text: str) -> list[list[str]]:
         """The pieces of each stretch of the `prose` that a phrase cannot leave."""
@@ -131,7 +137,10 @@ class WordReader:
 
     def lemma(self, word: str) -> str:
         """A word as it is counted."""
-        return languages.lemmatiser(self.languages[0])(word) if self.lemmas and word else word
+        mark, rest = negations.parts(word) if self.negates else ("", word)
+        return (
+            mark + languages.lemmatiser(self.languages[0])(rest) if self.lemmas and rest else word
+        )
 
     def cache(self, in_text: Finder) -> ColumnCache:
         """The columns of each piece in UTF-8, as a function finds its words."""
@@ -183,6 +192,21 @@ class WordReader:
             else:
                 packed = [marked.columns(x.split()) if isinstance(x, str) else x for x in block]
                 yield Block.of(packed)
+
+
+def _consider_negations(texts: Sequence[str], codes: Sequence[str], is_wanted: bool) -> None:
+    if is_wanted and {*codes}.isdisjoint(negations.LANGUAGES):
+        raise InputError(
+            f"`negations` knows the languages {', '.join(negations.LANGUAGES)}, and the texts are "
+            f"in {', '.join(codes)}. Check `language`, or leave it out."
+        )
+    if not is_wanted and negations.are_common(texts, codes):
+        notes.add(
+            notes.Tip(
+                'Negations are common in these texts, and "does not work" now counts as "work". '
+                "`negations=True` keeps each with its word, so that complaints part from praise."
+            )
+        )
 
 
 def _check_collection(documents: Any) -> None:

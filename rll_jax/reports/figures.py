@@ -10,14 +10,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib import font_manager, ticker
+from matplotlib import ticker
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from rll_jax import atomic
 from rll_jax.errors import InputError
 from rll_jax.evaluation import topic_summaries
-from rll_jax.reports import page, plots
+from rll_jax.reports import figure_files, page, plots
 from rll_jax.reports.spreadsheet import Column
 from rll_jax.reports.timeline import spread
 from rll_jax.reports.topic_results import WordBands
@@ -99,6 +98,19 @@ def save_word_trends(
     Raises:
         InputError: If a word is not in the vocabulary.
     """
+    drawn = word_trends(topic_word, vocabulary, periods, words, titles, word_bands)
+    return _save(path, drawn)
+
+
+def word_trends(
+    topic_word: np.ndarray,
+    vocabulary: Column,
+    periods: Column,
+    words: Mapping[int, Sequence[str]] | None,
+    titles: Mapping[int, str] | None,
+    word_bands: WordBands | None,
+) -> Figure:
+    """What `save_word_trends` draws."""
     if not words:
         change = np.abs(topic_word[-1] - topic_word[0]).sum(axis=1)
         words = dict.fromkeys(topic_summaries.largest(change, 8).tolist(), ())
@@ -127,37 +139,16 @@ def save_word_trends(
             lines, names, loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, frameon=False
         )
         title = page.shorten(f"{topic}: {', '.join(str(vocabulary[i]) for i in top)}", 36)
-        axes.set_title((titles or {}).get(topic, title), size=10, color=_INK)
+        axes.set_title(page.shorten((titles or {}).get(topic, title), 60), size=10, color=_INK)
         axes.set_xticks(spread(time, 4), [str(periods[t]) for t in spread(time, 4)])
         axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         if panel % columns == 0:
             axes.set_ylabel("Probability within the topic", color=plots.MUTED, size=9)
-    return _save(path, figure)
-
-
-def _save(path: str | os.PathLike[str], figure: Figure) -> Figure:
-    """Saves a figure whose text is literal, and in fonts that have its letters."""
-    texts = figure.findobj(Text)
-    families = _families_for("".join(text.get_text() for text in texts))
-    for text in texts:
-        text.set(parse_math=False, usetex=False, fontfamily=families)
-    with atomic.replacing(path) as temporary:
-        figure.savefig(temporary, format=Path(path).suffix[1:] or "png", dpi=150)
     return figure
 
 
-def _families_for(text: str) -> list[str]:
-    """Returns matplotlib's own font, then installed ones for the characters that it lacks."""
-    families = []
-    missing = {ord(character) for character in text if character.isprintable()}
-    fonts = font_manager.fontManager.ttflist
-    for font in sorted(fonts, key=lambda font: (font.name != "DejaVu Sans", font.name)):
-        if not missing:
-            break
-        if font.name in families or "Last Resort" in font.name or not Path(font.fname).exists():
-            continue
-        if covered := missing & font_manager.get_font(font.fname).get_charmap().keys():
-            families.append(font.name)
-            missing -= covered
-    return families
+def _save(path: str | os.PathLike[str], figure: Figure) -> Figure:
+    with atomic.replacing(path) as temporary:
+        figure_files.write(figure_files.literal(figure), Path(path).suffix[1:] or "png", temporary)
+    return figure

@@ -15,6 +15,7 @@ from rll_jax import atomic
 from rll_jax.errors import InputError
 
 MODEL = "model/model.json"
+FIGURES = "figures"
 
 _RECORD = ".written.json"
 # In place of a sum that is not known.
@@ -54,6 +55,7 @@ def write_model(folder: Path, save: Callable[[Path], object]) -> None:
 def _checked_sums(folder: Path, wanted: Iterable[str]) -> dict[str, list[str]]:
     """Returns the sum of each file that is as a run left it, and refuses other `wanted` files."""
     present = {path.name for path in folder.glob("*")} | {MODEL}
+    present |= {f"{FIGURES}/{path.name}" for path in folder.glob(f"{FIGURES}/*")}
     sums: dict[str, list[str]] = {}
     for name, known in _record(folder).items():
         if name in present and (folder / name).is_file():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import os
 import shutil
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from matplotlib.figure import Figure
 
 from rll_jax import atomic
-from rll_jax.reports import folder, plots, spreadsheet
+from rll_jax.reports import figure_files, folder, plots, spreadsheet
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,32 +44,54 @@ class Page:
     Args:
         template: The name of a file in `templates`.
         tables: By file name, columns or a finished file to copy.
+        figures: By name, what draws each of the page's plots for a paper.
+        texts: By file name, any text that is saved beside the page.
         **context: The template's variables. All text is escaped.
     """
 
     def __init__(
-        self, template: str, tables: Mapping[str, spreadsheet.Columns | Path], **context: Any
+        self,
+        template: str,
+        tables: Mapping[str, spreadsheet.Columns | Path],
+        *,
+        figures: Mapping[str, Callable[[], Figure]] | None = None,
+        texts: Mapping[str, str] | None = None,
+        **context: Any,
     ) -> None:
         self.tables, self._template, self._context = dict(tables), template, context
+        self.texts, self._drawers = dict(texts or {}), dict(figures or {})
+
+    @functools.cached_property
+    def figures(self) -> dict[str, Figure]:
+        """They are drawn when first asked for, and saved as they then are."""
+        return {name: figure_files.literal(draw()) for name, draw in self._drawers.items()}
 
     def html(self, *, framed: bool = False) -> str:
         """Returns the page. One that is `framed` in a notebook has no files to link to."""
         template = _environment().get_template(self._template)
-        html = template.render(files=list(self.tables), framed=framed, **self._context)
+        html = template.render(
+            files=[*self.tables, *self.texts],
+            figures=list(self._drawers),
+            framed=framed,
+            **self._context,
+        )
         # A badly encoded file name holds lone surrogates, which UTF-8 cannot.
         return html.encode(errors="replace").decode()
 
     def save(self, path: str | os.PathLike[str], texts: Mapping[str, str] | None = None) -> Path:
-        """Writes report.html, the tables and any other `texts` by name; returns the page's path.
+        """Writes report.html, the tables, the figures and any more `texts`; returns the first.
 
         Raises:
             InputError: If that would replace a file of the user's.
         """
         writers: dict[str, Callable[[Path], object]] = {}
-        for name, text in {"report.html": self.html(), **(texts or {})}.items():
+        for name, text in {"report.html": self.html(), **self.texts, **(texts or {})}.items():
             writers[name] = functools.partial(Path.write_bytes, data=text.encode(errors="replace"))
         for name, table in self.tables.items():
             writers[name] = functools.partial(_write_table, table)
+        for name, kind in itertools.product(self.figures, ("svg", "pdf")):
+            write = functools.partial(figure_files.write, self.figures[name], kind)
+            writers[f"{folder.FIGURES}/{name}.{kind}"] = write
         folder.write(atomic.location(path), writers)
         return atomic.location(path, "report.html")
 

@@ -8,7 +8,7 @@ import base64
 import io
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib import colors, ticker
@@ -45,6 +45,7 @@ class Plot(NamedTuple):
 
     light: str
     dark: str
+    figure: Figure | None = None
 
 
 class Curve(NamedTuple):
@@ -60,13 +61,19 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def style(axes: Axes) -> None:
+def style(axes: Axes, grid: Literal["x", "y"] = "y") -> None:
     """Gives axes the pages' look."""
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(_RULE)
     axes.tick_params(length=0, labelsize=8.5, labelcolor=MUTED)
-    axes.grid(axis="y", color=_RULE, linewidth=0.6)
+    axes.grid(axis=grid, color=_RULE, linewidth=0.6)
     axes.set_axisbelow(True)
+
+
+def figure_of(axes: Axes) -> Figure:
+    """The figure that some axes are in."""
+    assert isinstance(axes.figure, Figure)
+    return axes.figure
 
 
 def training_curves(
@@ -88,7 +95,7 @@ def training_curves(
             validation = key.startswith("validation_")
             drawn.add((name, validation))
             if name not in panels:
-                panels[name] = _axes("Epoch")
+                panels[name] = _axes("Epoch", name.replace("_", " ").capitalize())
                 panels[name].xaxis.set_major_locator(_whole_numbers())
             numbered = enumerate(history, 1)
             points = [(row.get("epoch", i), row[key]) for i, row in numbered if key in row]
@@ -140,9 +147,9 @@ def f1_by_rank(f1: Sequence[np.ndarray]) -> Plot:
     return _svg(axes)
 
 
-def against_topic_count(counts: Column, values: Column) -> Plot:
+def against_topic_count(counts: Column, values: Column, score: str) -> Plot:
     """Plots a score against the number of topics."""
-    axes = _axes("Topics")
+    axes = _axes("Topics", score.replace("_", " ").capitalize())
     axes.plot(counts, np.array(values, float), "o-", color=colour(0), markersize=4)
     axes.xaxis.set_major_locator(_whole_numbers())
     return _svg(axes)
@@ -188,11 +195,11 @@ def _whole_numbers() -> ticker.Locator:
 
 def _svg(axes: Axes) -> Plot:
     file = io.StringIO()
-    assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
+    figure_of(axes).savefig(file, format="svg", transparent=True, metadata={"Date": None})
     light = file.getvalue()
     dark = re.sub("|".join(_IN_THE_DARK), lambda match: _IN_THE_DARK[match[0]], light)
-    return Plot(*(_data_uri("image/svg+xml", text.encode()) for text in (light, dark)))
+    light, dark = (_data_uri("image/svg+xml", text.encode()) for text in (light, dark))
+    return Plot(light, dark, figure_of(axes))
 
 
 def _png(image: Image.Image) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from rll_jax.evaluation import topic_summaries
 from rll_jax.reports import page
-from rll_jax.reports.spreadsheet import Column, Columns, beside, from_rows
-from rll_jax.reports.topic_results import Results, Timeline, topic_columns
+from rll_jax.reports.period_shares import PeriodShares
+from rll_jax.reports.spreadsheet import Column, Columns, from_rows
+from rll_jax.reports.topic_results import Results, Timeline
 
 _TOP_WORDS = 10
 _CHANGED_WORDS = 6
@@ -22,94 +23,123 @@ _EXCERPT_LENGTH = 240
 _FULL_CHARACTERS = 10_000_000
 
 
-def build(results: Results, timeline: Timeline) -> tuple[dict[str, Any], dict[str, Columns]]:
+def build(
+    results: Results, timeline: Timeline, by_period: PeriodShares
+) -> tuple[dict[str, Any], dict[str, Columns]]:
     """Summarises topics over time.
-
-    Args:
-        results: With a `topic_word` of [T, K, V].
-        timeline: Its periods.
 
     Returns:
         The page's data, as JSON types, and the tables by file name: period_shares.csv,
-        period_words.csv, period_documents.csv, word_trends.csv and word_changes.csv.
+        period_intervals.csv, period_documents.csv and, if the topics' words drift,
+        period_words.csv, word_trends.csv and word_changes.csv.
     """
-    vocabulary = np.array([str(word) for word in results.vocabulary], object)
-    periods = np.array([str(period) for period in timeline.periods], object)
-    by_period = (results.proportions, results.lengths, timeline.document_periods, len(periods))
-    shares, counts = topic_summaries.shares_by_group(*by_period)
-    typical = topic_summaries.typical_documents_by_group(*by_period)
-    occupied = np.flatnonzero(counts) if counts.any() else np.arange(len(periods))
-    snapshots, ends = spread(occupied, _SNAPSHOTS), occupied[[0, -1]]
-    # One period at a time, since partitioning all at once would need twice the array's memory.
-    top = np.stack([topic_summaries.largest(one, _TOP_WORDS) for one in results.topic_word])
-    rose, fell = topic_summaries.risers_and_fallers(
-        results.topic_word, _CHANGED_WORDS, start=ends[0], end=ends[1]
+    periods, counts, topics = (
+        by_period.periods,
+        by_period.texts,
+        range(results.proportions.shape[1]),
     )
-    topics = range(len(rose))
-    tracked, missing = _look_up(timeline.track_words, vocabulary)
-    followed = []
-    for topic in topics:
-        words = np.concatenate([top[snapshots, topic].ravel(), rose[topic], fell[topic], tracked])
-        followed.append(np.unique(words[words >= 0]))
-    trends = [_trend(results, timeline, topic, words) for topic, words in enumerate(followed)]
-    room = min(_MOST_WORD_POINTS // sum(map(len, followed)), _MOST_EXCERPTS // len(followed))
+    typical = topic_summaries.typical_documents_by_group(
+        results.proportions, results.quotable_lengths, timeline.document_periods, len(periods)
+    )
+    occupied = np.flatnonzero(counts) if counts.any() else np.arange(len(periods))
+    words = _Words(results, timeline, periods, occupied) if results.has_drift else None
+    room = min(_MOST_WORD_POINTS // (words.count if words else 1), _MOST_EXCERPTS // len(topics))
     shown = spread(occupied, max(room, _SNAPSHOTS))
-    excerpts = max(_MOST_EXCERPTS // (len(shown) * len(followed)), 1)
+    excerpts = max(_MOST_EXCERPTS // (len(shown) * len(topics)), 1)
     data = {
         "periods": periods.tolist(),
         "counts": counts.tolist(),
         "occupied": occupied.tolist(),
         "shown": shown.tolist(),
-        "snapshots": snapshots.tolist(),
-        "tracked": vocabulary[tracked].tolist(),
-        "missing": missing,
         "texts": _full_texts(results, typical[shown, :, :excerpts]),
+        **(words.data() if words else {}),
         "topics": [
             {
-                "shares": _rounded(shares[:, topic]),
-                "top": vocabulary[top[snapshots, topic]].tolist(),
-                "rose": [vocabulary[word] for word in rose[topic] if word >= 0],
-                "fell": [vocabulary[word] for word in fell[topic] if word >= 0],
-                # Pairs, since a JavaScript object would mistake the word "__proto__".
-                "trends": [
-                    [word, [_rounded(100 * line) for line in trends[topic][:, shown, i]]]
-                    for i, word in enumerate(vocabulary[words])
-                ],
+                "shares": [_rounded(100 * line[occupied, topic]) for line in by_period.shares],
                 "documents": [
                     _excerpts(results, topic, typical[t, topic, :excerpts]) for t in shown
                 ],
+                **(words.of_topic(topic, shown) if words else {}),
             }
-            for topic, words in enumerate(followed)
+            for topic in topics
         ],
     }
-    sizes = {"period": periods, "documents": counts}
     typical_rows = [
         {"topic": topic, "period": period, **document}
         for topic in topics
         for period, rows in zip(periods, typical[:, topic], strict=True)
         for document in results.describe(topic, rows)
     ]
-    changes = [
-        {
-            "topic": topic,
-            "direction": direction,
-            "word": vocabulary[word],
-            "first_period": periods[ends[0]],
-            "last_period": periods[ends[1]],
-            "first_probability": results.topic_word[ends[0], topic, word],
-            "last_probability": results.topic_word[ends[1], topic, word],
+    tables = by_period.tables(results.names) | {"period_documents.csv": from_rows(typical_rows)}
+    return data, tables | (words.tables() if words else {})
+
+
+class _Words:
+    """Each topic's leading and changing words, followed through the periods."""
+
+    def __init__(
+        self, results: Results, timeline: Timeline, periods: np.ndarray, occupied: np.ndarray
+    ) -> None:
+        self._topic_word, self._periods = results.topic_word, periods
+        self._vocabulary = np.array([str(word) for word in results.vocabulary], object)
+        self._snapshots, self._ends = spread(occupied, _SNAPSHOTS), occupied[[0, -1]]
+        # One period at a time, since partitioning all at once would need twice the array's memory.
+        self._top = np.stack([topic_summaries.largest(x, _TOP_WORDS) for x in results.topic_word])
+        rose, fell = topic_summaries.risers_and_fallers(
+            results.topic_word, _CHANGED_WORDS, start=self._ends[0], end=self._ends[1]
+        )
+        self._changed = [
+            {"rose": up[up >= 0], "fell": down[down >= 0]}
+            for up, down in zip(rose, fell, strict=True)
+        ]
+        self._tracked, self._missing = _look_up(timeline.track_words, self._vocabulary)
+        self._followed = [
+            np.unique(
+                np.hstack([*self._top[self._snapshots, topic], *ways.values(), self._tracked])
+            )
+            for topic, ways in enumerate(self._changed)
+        ]
+        self._trends = [_trend(results, timeline, *pair) for pair in enumerate(self._followed)]
+        self.count = sum(map(len, self._followed))
+
+    def data(self) -> dict[str, Any]:
+        tracked = self._vocabulary[self._tracked].tolist()
+        return {"snapshots": self._snapshots.tolist(), "tracked": tracked, "missing": self._missing}
+
+    def of_topic(self, topic: int, shown: np.ndarray) -> dict[str, Any]:
+        vocabulary = self._vocabulary
+        return {
+            "top": vocabulary[self._top[self._snapshots, topic]].tolist(),
+            **{way: vocabulary[words].tolist() for way, words in self._changed[topic].items()},
+            # Pairs, since a JavaScript object would mistake the word "__proto__".
+            "trends": [
+                [word, [_rounded(100 * line) for line in self._trends[topic][:, shown, i]]]
+                for i, word in enumerate(vocabulary[self._followed[topic]])
+            ],
         }
-        for topic in topics
-        for direction, words in (("rose", rose[topic]), ("fell", fell[topic]))
-        for word in words[words >= 0]
-    ]
-    return data, {
-        "period_shares.csv": beside(sizes, topic_columns(shares, results.names)),
-        "period_words.csv": _words_table(results.topic_word, top, vocabulary, periods),
-        "period_documents.csv": from_rows(typical_rows),
-        "word_trends.csv": _trends_table(trends, [vocabulary[ids] for ids in followed], periods),
-        "word_changes.csv": from_rows(changes),
-    }
+
+    def tables(self) -> dict[str, Columns]:
+        vocabulary, periods, (first, last) = self._vocabulary, self._periods, self._ends
+        changes = [
+            {
+                "topic": topic,
+                "direction": direction,
+                "word": vocabulary[word],
+                "first_period": periods[first],
+                "last_period": periods[last],
+                "first_probability": self._topic_word[first, topic, word],
+                "last_probability": self._topic_word[last, topic, word],
+            }
+            for topic, ways in enumerate(self._changed)
+            for direction, words in ways.items()
+            for word in words
+        ]
+        followed = [vocabulary[columns] for columns in self._followed]
+        return {
+            "period_words.csv": _words_table(self._topic_word, self._top, vocabulary, periods),
+            "word_trends.csv": _trends_table(self._trends, followed, periods),
+            "word_changes.csv": from_rows(changes),
+        }
 
 
 def spread(values: np.ndarray, count: int) -> np.ndarray:

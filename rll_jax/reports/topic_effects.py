@@ -1,67 +1,123 @@
-"""The part of the topic report that draws effects: forest plots, and curves of smooths."""
+"""The part of the topic report on covariates: forest plots, expected shares and joint tests."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from rll_jax.reports import curves
+from rll_jax.reports.curves import Curves
+from rll_jax.reports.spreadsheet import Columns
+
 _MOST_ROWS = 3000
+_MOST_MEANS_ON_PAGE = 14
 _LEVEL = 0.05
 
 
-def build(effects: pd.DataFrame) -> dict[str, Any]:
-    """Takes what `TopicModel.effects` returns. Of very many terms, it keeps the clearest."""
+class Forest(NamedTuple):
+    """One term's effects.
+
+    Attributes:
+        term: Its name.
+        rows: For each topic, largest first, "topic", "estimate", "low", "high" and "is_clear".
+    """
+
+    term: str
+    rows: pd.DataFrame
+
+    @property
+    def found(self) -> int:
+        """In how many topics it is clear."""
+        return int(self.rows["is_clear"].sum())
+
+    def view(self) -> dict[str, Any]:
+        """What the page draws, with places from 0 to 100."""
+        values = np.append(self.rows[["estimate", "low", "high"]], 0)
+        ticks = curves.percent_ticks(np.nanmin(values), np.nanmax(values), 4, unit="")
+
+        def place(x: Any) -> Any:
+            return np.interp(x, [ticks[0][0], ticks[-1][0]], [0, 100])
+
+        places = {f"{name}_at": place(self.rows[name]) for name in ("estimate", "low", "high")}
+        largest = self.rows["estimate"].abs().max()
+        return {
+            "zero": place(0),
+            "ticks": [(place(x), label) for x, label in ticks],
+            "decimals": int(np.clip(-np.log10(largest + 1e-12), 0, 8)) + 1,
+            "rows": self.rows.assign(**places).to_dict("records"),
+        }
+
+
+class Effects(NamedTuple):
+    """All that is drawn of a regression.
+
+    Attributes:
+        forests: Of very many terms, the clearest.
+        total: How many terms there are.
+        curves: Along numbers and dates.
+        means: In a few groups.
+        tests: For each term, the topics in which it is clear, and whether it could be tested.
+    """
+
+    forests: list[Forest]
+    total: int
+    curves: list[Curves]
+    means: list[Curves]
+    tests: list[tuple[str, list[int], bool]]
+
+
+def build(
+    effects: pd.DataFrame, expected: Sequence[pd.DataFrame], tests: pd.DataFrame | None
+) -> Effects:
+    """Takes what `TopicModel`'s `effects`, `expected_shares` and `joint_tests` return."""
     effects = effects.assign(is_clear=effects["q_value"] < _LEVEL)
     on_curve = effects.get("curve", pd.Series(None, effects.index)).notna()
-    terms = [_forest(str(k), x) for k, x in effects[~on_curve].groupby("term", sort=False)]
-    room = max(_MOST_ROWS // effects["topic"].nunique(), 1)
-    clearest = np.argsort([-term["found"] for term in terms], kind="stable")[:room]
-    curves = effects[on_curve].groupby("curve", sort=False) if on_curve.any() else ()
-    return {
-        "terms": [terms[k] for k in np.sort(clearest)],
-        "total": len(terms),
-        "curves": [_curves(str(name), rows) for name, rows in curves],
-    }
-
-
-def _forest(term: str, rows: pd.DataFrame) -> dict[str, Any]:
-    place = _scale(rows)
-    places = {f"{name}_at": place(rows[name]) for name in ("estimate", "low", "high")}
-    return {
-        "term": term,
-        "zero": place(0),
-        "found": int(rows["is_clear"].sum()),
-        "decimals": int(np.clip(-np.log10(rows["estimate"].abs().max() + 1e-12), 0, 8)) + 1,
-        "rows": rows.assign(**places).sort_values("estimate", ascending=False).to_dict("records"),
-    }
-
-
-def _curves(name: str, rows: pd.DataFrame) -> dict[str, Any]:
-    """Each topic's line and band in a square of 100, on one scale. The largest change is first."""
-    place, first = _scale(rows), float(rows["term"].iloc[0].rpartition(" vs ")[2])
-
-    def points(curve: pd.DataFrame, column: str) -> list[str]:
-        across = 100 * (curve["at"] - first) / (rows["at"].max() - first)
-        heights = place(curve[column].fillna(curve["estimate"]))
-        pairs = zip([0, *across], [place(0), *heights], strict=True)
-        return [f"{x:.1f},{100 - y:.1f}" for x, y in pairs]
-
-    topics = [
-        {
-            "topic": topic,
-            "line": " ".join(points(curve, "estimate")),
-            "band": " ".join(points(curve, "low") + points(curve, "high")[::-1]),
-            "last": curve.iloc[-1],
-            "reach": curve["estimate"].abs().max(),
-        }
-        for topic, curve in rows.groupby("topic")
+    forests = [
+        Forest(str(term), rows.sort_values("estimate", ascending=False))
+        for term, rows in effects[~on_curve].groupby("term", sort=False)
     ]
-    topics.sort(key=lambda x: -x["reach"])
-    return {"name": name, "first": first, "zero": 100 - place(0), "topics": topics}
+    room = max(_MOST_ROWS // effects["topic"].nunique(), 1)
+    clearest = np.sort(np.argsort([-forest.found for forest in forests], kind="stable")[:room])
+    views = list(map(Curves.of_expected_shares, expected))
+    lines = [view for view in views if view.is_continuous]
+    if on_curve.any() and not views:
+        lines = _changes(effects[on_curve])
+    means = [
+        x for x in views if not x.is_continuous and x.lines[0, :, 0].size <= _MOST_MEANS_ON_PAGE
+    ]
+    by_term = () if tests is None else tests.sort_values("p_value", kind="stable").groupby("term")
+    tested = [
+        (str(term), [*rows["topic"][rows["q_value"] < _LEVEL]], rows["p_value"].notna().any())
+        for term, rows in by_term
+    ]
+    return Effects([forests[k] for k in clearest], len(forests), lines, means, tested)
 
 
-def _scale(rows: pd.DataFrame) -> Any:
-    """A function from an effect to its place from 0 to 100."""
-    values = np.append(rows[["estimate", "low", "high"]], 0)
-    least, span = np.nanmin(values), np.nanmax(values) - np.nanmin(values) or 1
-    return lambda x: 100 * (x - least) / span
+def expected_table(expected: Sequence[pd.DataFrame]) -> Columns:
+    """All the expected shares in one table, whatever their columns are called."""
+    parts = []
+    for frame in expected:
+        along, *by = frame.columns[1 : frame.columns.get_loc("estimate")]
+        part = frame[["topic", "name"]].assign(along=along, at=frame[along].astype(str))
+        part = (
+            part.assign(by=by[0], group=frame[by[0]].astype(str))
+            if by
+            else part.assign(by="", group="")
+        )
+        parts.append(part.join(frame[["estimate", "low", "high"]]))
+    return {str(name): column.to_numpy() for name, column in pd.concat(parts).items()}
+
+
+def _changes(rows: pd.DataFrame) -> list[Curves]:
+    """Without the metadata, a curve's own rows are all that there is to draw."""
+    lines = []
+    # A curve's rows are in order, so the next curve starts where the values stop rising.
+    points = rows.drop_duplicates("term")
+    starts = (points["at"].diff() <= 0) | (points["curve"] != points["curve"].shift())
+    for _, some in points.groupby(starts.cumsum()):
+        values = rows[rows["term"].isin(some["term"])][["estimate", "low", "high"]].to_numpy()
+        by_topic = values.reshape(len(some), -1, 1, 3).transpose(1, 2, 3, 0)
+        about = f"Difference, from {some['term'].iloc[0]} on"
+        lines.append(Curves(some["curve"].iloc[0], "", about, pd.Index(some["at"]), [""], by_topic))
+    return lines

@@ -3,36 +3,33 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from rll_jax.evaluation import effects, topic_summaries
+from rll_jax.evaluation import topic_summaries
 from rll_jax.io import values
 from rll_jax.reports.spreadsheet import Column, Columns, beside
 from rll_jax.reports.topic_results import Results, topic_columns
+from rll_jax.reports.topic_themes import Means
 
 _MOST_LISTED = 250
 _MOST_CELLS = 100_000
 
 
-def build(results: Results, groups: Column) -> tuple[dict[str, Any], dict[str, Columns]]:
-    """Returns the page's data, and the tables by name. Each whole text counts once."""
-    spelled = pd.Series(values.unified(groups)).mask(pd.isna(np.asarray(groups, object)))
-    codes, index = pd.factorize(spelled, sort=True)
-    names = index.to_numpy(object)
-    documents = np.bincount(codes[~results.is_empty & (codes >= 0)], minlength=len(names))
-    proportions, is_empty = results.proportions, results.is_empty
-    if whole := results.whole:
-        codes, proportions, is_empty = codes[whole.rows], whole.proportions, whole.is_empty
-    codes = np.where(is_empty, -1, codes)
-    clusters = np.arange(len(codes)) if results.clusters is None else results.clusters
-    shares, margins = effects.group_means(proportions, codes, len(names), clusters)
-    low, high = (shares - margins).clip(0, 1), (shares + margins).clip(0, 1)
-    texts = np.bincount(codes[codes >= 0], minlength=len(names))
+def build(
+    results: Results, groups: Column, overall: np.ndarray
+) -> tuple[dict[str, Any], dict[str, Columns]]:
+    """Returns the page's data, and the tables by name. `overall` is all texts' shares."""
+    codes, names = values.sorted_groups(groups)
+    documents = topic_summaries.group_sizes(codes, ~results.is_empty, len(names))
+    codes, clusters = (
+        np.where(results.is_counted, codes[results.all_texts.rows], -1),
+        results.text_clusters,
+    )
+    shares, low, high = Means.of_shares(results, codes, len(names))
+    texts = topic_summaries.group_sizes(codes, results.is_counted, len(names))
     pairs = np.unique(np.stack([codes, clusters])[:, codes >= 0], axis=1)
     sizes = {"documents": documents, "texts": texts}
     if results.clusters is not None:
         sizes["clusters"] = np.bincount(pairs[0], minlength=len(names))
-    overall = topic_summaries.shares(proportions, ~is_empty)
 
     def largest(count: int) -> np.ndarray:
         return np.sort(np.argsort(-texts, kind="stable")[: min(count, np.count_nonzero(texts))])

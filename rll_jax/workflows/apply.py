@@ -1,14 +1,11 @@
 """From a saved model and new data to a table with one row for each input."""
 
 import contextlib
-import dataclasses
 import pathlib
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from rll_jax import atomic, notes, options
 from rll_jax.datasets.opening import Opener
@@ -23,8 +20,9 @@ from rll_jax.io.source import Source
 from rll_jax.io.tables import TableOptions
 from rll_jax.reports import spreadsheet
 from rll_jax.reports.images import image_columns
-from rll_jax.workflows import jobs, runs, topic_report
+from rll_jax.workflows import jobs, runs
 from rll_jax.workflows.apply_classifier import FOR_CLASSIFIERS, FOR_REGRESSORS, Applying
+from rll_jax.workflows.apply_topics import ApplyingTopics
 from rll_jax.workflows.jobs import ApplyJob
 
 BATCH_BYTES = 16e6
@@ -52,7 +50,9 @@ def run(**keywords: Any) -> None:
     given = options.changed(TableOptions(**request.for_tables))
     opener = Opener(TableOptions(**{**model.table_options, **given}), job.data_dir)
     with runs.console() as console:
-        applying = Applying(model, job) if isinstance(model, FittedClassifier) else None
+        if not job.report:
+            _note_unused(job, "there is no `report`", "title")
+        applying = _applying(model, job)
         with _written(target) as add:
             with notes.summed():
                 for results in _APPLIERS[model.kind](applying or model, job, job.data, opener):
@@ -64,6 +64,13 @@ def run(**keywords: Any) -> None:
         print(*lines, sep="\n", file=sys.stderr)
     else:
         runs.say(*lines)
+
+
+def _applying(model: Any, job: ApplyJob) -> Applying | ApplyingTopics | None:
+    """What answers for a kind of model that can report on its new data."""
+    if isinstance(model, FittedTopics):
+        return ApplyingTopics(model, job)
+    return Applying(model, job) if isinstance(model, FittedClassifier) else None
 
 
 @contextlib.contextmanager
@@ -120,16 +127,13 @@ def _classify(applying: Applying, job: ApplyJob, data: str, opener: Opener) -> I
 
 
 def _find_topics(
-    model: FittedTopics, job: ApplyJob, data: str, opener: Opener
+    applying: ApplyingTopics, job: ApplyJob, data: str, opener: Opener
 ) -> Iterator[_Results]:
     _note_unused(job, "the model does not score images", "importance_samples")
     _note_unused(job, "the model is no classifier", *FOR_CLASSIFIERS, *FOR_REGRESSORS)
     _note_unused(job, "the model finds topics", "label_column")
-    if model.calendar is None:
+    if applying.model.calendar is None:
         _note_unused(job, "the model is static", "time_column", "day_first")
-    if job.day_first is not None:
-        its_options = dataclasses.replace(model.options, day_first=job.day_first)
-        model = dataclasses.replace(model, options=its_options)
     wanted = corpora.Columns(
         job.text_column, job.time_column, id_column=job.id_column, keep_columns=job.keep_columns
     )
@@ -138,12 +142,7 @@ def _find_topics(
     for batch in (x for part in (source, source.test) if part for x in _batches(part, job)):
         corpus = corpora.of_batch(batch, columns)
         columns, id_note = columns.settled_by(corpus), id_note or corpus.id_note
-        documents = model.ready(model.reader.read(corpus, name=str(data)))
-        texts = topic_report.whole_texts(documents, model.proportions(documents))
-        results = texts.table(model.edits.names, corpus.kept)
-        wording = "{count:,} documents have no known word, and got the prior's proportions."
-        notes.add(notes.Note.of(wording, count=np.count_nonzero(results["empty"])))
-        yield results
+        yield applying.results(corpus)
     if id_note:
         notes.add(id_note)
 
@@ -151,7 +150,7 @@ def _find_topics(
 def _score_images(
     model: FittedImages, job: ApplyJob, data: str, opener: Opener
 ) -> Iterator[_Results]:
-    _note_unused(job, "the model is no classifier", *FOR_CLASSIFIERS, *FOR_REGRESSORS)
+    _note_unused(job, "the model is no classifier", "report", *FOR_CLASSIFIERS, *FOR_REGRESSORS)
     _note_unused(job, "the model reads no table", "id_column", "keep_columns")
     _note_unused(job, "the model does not read texts", *_FOR_TEXTS, "time_column", "day_first")
     for batch in _batches(opener.for_prediction(data, None, model.image_shape, NO_ROLES), job):

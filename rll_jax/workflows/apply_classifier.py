@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rll_jax import atomic, notes, options
+from rll_jax import notes, options
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier import policy, reasons
 from rll_jax.estimators.classifier.fitted import FittedClassifier, FittedRegressor
@@ -18,13 +18,12 @@ from rll_jax.io.examples import ExampleBatch
 from rll_jax.io.roles import Roles
 from rll_jax.io.tables import Table
 from rll_jax.preprocessing.inputs import Encoded
-from rll_jax.reports import folder as report_folder
 from rll_jax.reports import monitoring, several_labels, spreadsheet
-from rll_jax.workflows import monitoring_report, results
+from rll_jax.workflows import monitoring_report, report_folders, results
 from rll_jax.workflows.jobs import ApplyJob
 
 # The options that only a classifier has a use for.
-FOR_CLASSIFIERS = ("reasons", "report", *policy.OPTIONS)
+FOR_CLASSIFIERS = ("reasons", *policy.OPTIONS)
 FOR_REGRESSORS = ("correction", "quantiles", "exceeding")
 
 _SOFTMAX_ROWS = 1024
@@ -45,8 +44,7 @@ class Applying:
         decision = {name: given[name] for name in own if name in given}
         self._model, self._job = model.decided(decision) if decision else model, job
         self._watch = Watch(self._model) if job.report or model.baseline else None
-        if job.report:
-            _check_folder(atomic.location(job.report), job)
+        report_folders.check(job, monitoring.TABLES)
         table, self.roles = model.inputs.table, Roles(job.id_column, keep_columns=job.keep_columns)
         if table and model.options.drop_columns:
             unread = [name for name in table.columns if name not in table.needed]
@@ -80,7 +78,7 @@ class Applying:
         self._watch.warn()
         if not job.report:
             return None
-        context = results.Context(str(job.data), said, "", options.changed(job), ())
+        context = results.Context(str(job.data), said, "", options.changed(job), (), job.title)
         return monitoring_report.make(self._model, self._watch.result(), context).save(job.report)
 
     def _logits(self, encoded: Encoded, times: pd.Series | None) -> np.ndarray:
@@ -130,19 +128,3 @@ def _columns(
         predictions = likelihood.names[chosen]
     real = {} if model.to_real is None else by_class("real_chance", model.to_real)
     return {"prediction": predictions, **by_class("probability", 0)}, real
-
-
-def _check_folder(folder: pathlib.Path, job: ApplyJob) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file, and `report` must be a folder.")
-    model_dir = atomic.location(str(job.model_dir)).resolve()
-    if (folder / report_folder.MODEL).exists() or model_dir in (folder / "_").resolve().parents:
-        raise InputError(f"{folder} holds a model or its training run. Give `report` a new folder.")
-    data = atomic.location(str(job.data)).resolve()
-    is_pattern = not data.exists() and data.parent == folder.resolve()
-    if is_pattern or data in (folder / "_").resolve().parents:
-        raise InputError(f"{folder} holds the data. Give `report` a folder outside it.")
-    written = [*results.FILES, *monitoring.TABLES]
-    if atomic.location(job.output).resolve() in [(folder / x).resolve() for x in ("", *written)]:
-        raise InputError(f"The report needs {job.output} too. Give `output` another name.")
-    report_folder.check(folder, written)

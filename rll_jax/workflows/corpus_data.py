@@ -10,10 +10,11 @@ from scipy import sparse
 
 from rll_jax import notes
 from rll_jax.errors import InputError
+from rll_jax.estimators.topics import copies
 from rll_jax.estimators.topics.reading import Reader
 from rll_jax.io import corpora, shards
 from rll_jax.io.corpora import Corpus, TextBatch
-from rll_jax.preprocessing import design
+from rll_jax.preprocessing import calendar, design
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.training import first_pass, splits
 from rll_jax.training.spill import Remainder
@@ -38,6 +39,7 @@ class CorpusData:
         held: The rows of them that were held out.
         test: Those, or a test set of their own.
         origin: Which of the two.
+        periods: For a static model of dated texts, what `calendar.binned` makes of the dates.
     """
 
     scan: first_pass.Scan[TextBatch]
@@ -49,6 +51,7 @@ class CorpusData:
     held: np.ndarray
     test: Documents
     origin: runs.TestOrigin
+    periods: tuple[list[str], np.ndarray] | None
 
     @property
     def remainder(self) -> Remainder[Documents]:
@@ -61,6 +64,9 @@ class CorpusData:
 
     def rejoined(self, train: Documents, test: Documents) -> Documents:
         """`everything`, with the counts that have been made of its two parts."""
+        if len(train) + len(self.held) < len(self.everything):  # Copies were left out.
+            assert train.vocabulary is not None
+            return self.everything.counted(train.vocabulary)
         if not len(self.held):
             return train
         order = np.argsort(np.append(self.kept, self.held))
@@ -77,7 +83,8 @@ def read(request: jobs.Request[TopicsJob], reader: Reader) -> CorpusData:
     job = request.job
     source, columns = request.opener.corpus(job.data, _columns(job), job.vocabulary_file)
     shards.refuse_shared(source, job.test_data, "test_data")
-    is_whole = job.start_from or reader.options.encoder is not None  # They need all texts at once.
+    # These need all the texts at once.
+    is_whole = job.start_from or reader.options.encoder is not None or reader.options.deduplicate
     scan = first_pass.scan(source, math.inf if is_whole else job.in_memory_mb, job.seed)
     scan.tell(
         len(scan.sample),
@@ -94,7 +101,7 @@ def read(request: jobs.Request[TopicsJob], reader: Reader) -> CorpusData:
             design_of(corpus, job.effects, np.ones(len(corpus), bool))
     apart = corpora.of_batch(source.test.whole(), columns) if source.test else None
     if job.test_data is not None:
-        apart = _test_corpus(request)
+        apart = _test_corpus(request, reader)
     origin = runs.TestOrigin(job, is_held_out=apart is None, is_sampled=not scan.is_whole)
     origin.note_unused_share()
 
@@ -103,12 +110,29 @@ def read(request: jobs.Request[TopicsJob], reader: Reader) -> CorpusData:
     reader = dataclasses.replace(reader, options=its_options)
     everything = reader.read(corpus, name=str(job.data))
     reader = reader.after(everything)
-    kept, held = split(everything, 0 if apart else job.test_share, job.seed)
+    copies.tell(everything, reader.options)
+    rows = copies.distinct_rows(everything, reader.options)
+    texts = everything.text_numbers[rows]
+    parts = splits.by_source(texts, 0 if apart else job.test_share, seed=job.seed)
+    kept, held = (rows[part] for part in parts)
     test = everything.take(held)
     if apart:
         with notes.collect(prefix="Test data: "):
             test = reader.read(apart, name=str(job.test_data or job.data))
-    return CorpusData(scan, columns, reader, corpus, everything, kept, held, test, origin)
+    periods = _periods(corpus, reader, str(job.data))
+    return CorpusData(scan, columns, reader, corpus, everything, kept, held, test, origin, periods)
+
+
+def _periods(corpus: Corpus, reader: Reader, name: str) -> tuple[list[str], np.ndarray] | None:
+    options = reader.options
+    if reader.model.dated:
+        return None
+    if corpus.times is None:
+        notes.unused(
+            "there is no `time_column`", period=options.period, day_first=options.day_first
+        )
+        return None
+    return calendar.binned(reader.dates(corpus, name=name), options.period)
 
 
 def split(documents: Documents, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -129,8 +153,7 @@ def design_of(corpus: Corpus, formula: str, is_usable: np.ndarray) -> design.Des
 
 
 def _columns(job: TopicsJob) -> corpora.Columns:
-    if job.effects is None and job.group_column is None:
-        notes.unused("there are no `effects` or groups", cluster_column=job.cluster_column)
+    parsed = [*(design.variables(job.effects) if job.effects else ()), *(job.keep_columns or ())]
     return corpora.Columns(
         text_column=job.text_column,
         time_column=job.time_column,
@@ -138,14 +161,14 @@ def _columns(job: TopicsJob) -> corpora.Columns:
         id_column=job.id_column,
         cluster_column=job.cluster_column,
         keep_columns=job.keep_columns,
-        effects=None if job.effects is None else design.variables(job.effects),
+        effects=parsed or None,
     )
 
 
-def _test_corpus(request: jobs.Request[TopicsJob]) -> Corpus:
+def _test_corpus(request: jobs.Request[TopicsJob], reader: Reader) -> Corpus:
     """The test set of `test_data`, or else all of it."""
     job = request.job
-    wanted = corpora.Columns(job.text_column, job.time_column)
+    wanted = corpora.Columns(job.text_column, job.time_column if reader.model.dated else None)
     assert job.test_data is not None
     source, columns = request.opener.corpus(
         job.test_data, wanted, job.vocabulary_file, is_training=False

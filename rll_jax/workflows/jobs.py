@@ -137,13 +137,14 @@ class TopicsJob(TrainingJob):
     text_column: str | None = None
     """By name or position; by default the column with the most text."""
     time_column: str | None = None
-    """The dates, for `model="dynamic_etm"`."""
+    """The dates, for the topics' shares along time. With `model="dynamic_etm"`, their words drift
+    too."""
     group_column: str | None = None
-    """A column to compare the topics' shares by, such as a country."""
+    """A column to compare the topics' shares and wording by, such as a country."""
     id_column: str | None = None
     """The column whose values name the texts in all results; by default their lines."""
     keep_columns: Sequence[str] | None = None
-    """Columns to show beside those ids."""
+    """Columns to show beside those ids. Of numbers, such as stars, each topic gets the mean."""
     effects: str | None = None
     """Columns whose effects on each topic's share to estimate, as in "region + s(year)", where s is
     a smooth curve. A folder's subfolders are "group"."""
@@ -153,13 +154,20 @@ class TopicsJob(TrainingJob):
     """How many more fits to make with other seeds, to see which topics come back."""
     topic_names: str | None = None
     """Names by the topics' numbers, as in "3: Climate; 5: Trade". Repeat a finished command with
-    this or the next two, and it does not train again."""
+    this or the next three, and it does not train again."""
+    split_topics: Sequence[str] = ()
+    """Topics to divide, each with its number of parts, as in 3:2,5:4. The other edits call the
+    parts 3.1, 3.2 and so on."""
     merge_topics: Sequence[str] = ()
     """Topics to add up, as in 3+7,1+4. The rest are numbered anew."""
     drop_topics: Sequence[str] = ()
     """Topics to leave out."""
     start_from: str | None = None
     """A saved model that is to learn `data` as well, and keep its topics' numbers."""
+    new_topics: int = option(0, rules.WHOLE)
+    """With `start_from`, how many topics to add for what is new in `data`."""
+    title: str | None = None
+    """The report's heading."""
     vocabulary_file: str | None = None
     """The words of a file of counts; by default the one beside it."""
     paragraphs: bool | None = None
@@ -229,8 +237,10 @@ class ApplyJob(Job):
     exceeding: float | None = option(None, rules.number("a number", lambda _: True))
     """For a regressor, a value. Each row gets the chance that its target is over it."""
     report: str | None = None
-    """For a classifier or a regressor, a folder for a report on how the data differs from the
-    training data."""
+    """A folder for a report on how the data differs from the training data: a table's columns, or
+    the new themes in texts. Image models have none."""
+    title: str | None = None
+    """That report's heading."""
     label_column: str | None = None
     """In a table with no header, the position of a label column to pass over."""
     text_column: str | None = None

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from rll_jax import notes
 from rll_jax.reports.page import Page
 from rll_jax.workflows import settings_file
@@ -26,8 +28,18 @@ class Report:
     def __init__(self, page: Page, metrics: dict[str, Any], settings: Mapping[str, Any]) -> None:
         self.metrics, self._page, self._settings = metrics, page, settings
 
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """A topic report's plots by name. `save` writes each as SVG and PDF, with your changes."""
+        return self._page.figures
+
+    @property
+    def methods(self) -> str:
+        """A topic report's paragraph on its settings and methods, with references; else ""."""
+        return self._page.texts.get("methods.txt", "")
+
     def save(self, folder: str | os.PathLike[str]) -> pathlib.Path:
-        """Writes report.html, its CSV tables, metrics.json and settings.flags.
+        """Writes report.html, its CSV tables, any figures, metrics.json and settings.flags.
 
         Returns:
             The path of the page.
@@ -63,6 +75,7 @@ class Context:
         test_source: A sentence on where the scored examples came from.
         settings: All that would repeat the run.
         unused: Those of them that had no effect, which the page leaves out.
+        title: The user's own heading, if any.
     """
 
     name: str
@@ -70,6 +83,7 @@ class Context:
     test_source: str
     settings: Mapping[str, Any]
     unused: Collection[str]
+    title: str | None = None
 
     def about(self, title: str) -> dict[str, Any]:
         """Returns the fields of `page.About`."""
@@ -84,8 +98,9 @@ class Context:
         def spell(text: str) -> str:
             return private(notes.spelling.get()(text))
 
+        usual = f"{title}: {pathlib.Path(self.name).name}" if self.name else title
         return {
-            "title": f"{title}: {pathlib.Path(self.name).name}" if self.name else title,
+            "title": str(self.title or usual),
             "doubts": [spell(note) for note in self.notes if isinstance(note, notes.Doubt)],
             "tips": [spell(note) for note in self.notes if isinstance(note, notes.Tip)],
             "notes": [spell(x) for x in self.notes if not isinstance(x, notes.Doubt | notes.Tip)],

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +10,50 @@ import numpy as np
 import pandas as pd
 
 from rll_jax import atomic, notes
+from rll_jax.estimators.topics import copies, findings, fitting, naming
 from rll_jax.estimators.topics.fitted import FittedTopics
 from rll_jax.evaluation import coherence
+from rll_jax.io import values
 from rll_jax.io.corpora import Corpus
-from rll_jax.preprocessing.design import cluster_codes
+from rll_jax.preprocessing.design import Design
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.reports import topic_results, topics
 from rll_jax.reports.spreadsheet import beside, writing
+from rll_jax.workflows import topic_methods, topic_regression
 from rll_jax.workflows.results import Context, Report
 
 # Scores settle long before a large corpus is used up.
 _SCORED_DOCUMENTS = 10_000
 _REFERENCE_DOCUMENTS = 50_000
 _SHORT_TEXT_WORDS = 20
+_MOST_GROUPS_FOR_WORDING = 250
+_BAND_LABEL = "only the least uncertainty that there is, and are not calibrated intervals"
 _TIP = notes.Tip(
     'These texts are short, and share few words. With ETM, `encoder="auto"` downloads a pretrained '
     "model (91 MB for English, else 471) and groups them by their meaning as well, which gives far "
     "cleaner topics."
 )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AboutTexts:
+    """What else is known of the whole texts.
+
+    Attributes:
+        group_name: What the documents' groups are.
+        numbers: A table with a row for each. The means of its columns of numbers are shown.
+        clusters: A number for each, which related ones share.
+        periods: For a static model, what `calendar.binned` makes of their dates.
+        design: A regression to run.
+        effects: Or else the result of one.
+    """
+
+    group_name: str = "group"
+    numbers: pd.DataFrame | None = None
+    clusters: np.ndarray | None = None
+    periods: tuple[list[str], np.ndarray] | None = None
+    design: Design | None = None
+    effects: pd.DataFrame | None = None
 
 
 def make(
@@ -39,9 +65,8 @@ def make(
     test: Documents,
     track_words: Sequence[str] = (),
     comparison: Sequence[Mapping[str, float]] = (),
-    group_name: str = "group",
     corpus: Corpus | None = None,
-    effects: Callable[[np.ndarray], pd.DataFrame] | None = None,
+    about: AboutTexts,
     stability: np.ndarray | None = None,
     suffix: str = ".csv",
     listed: Mapping[str, Path] | None = None,
@@ -56,22 +81,19 @@ def make(
         test: Those on which the perplexities are.
         track_words: Words to follow along time, and to list the nearest words of.
         comparison: The validation scores of each number of topics that was tried.
-        group_name: What the documents' groups are.
         corpus: What was read to make `shown`.
-        effects: From the whole texts' proportions to the table of `TopicModel.effects`.
+        about: What else is known of its texts.
         stability: The result of `TopicModel.stability`.
         suffix: That of the tables with a row for each document.
         listed: Those tables, if `list_documents` has written them.
     """
-    placed, whole = _placed(model, shown, corpus, track_words)
+    placed, _ = _placed(model, shown, corpus, track_words)
     if model.guide is None and shown.texts and np.median(reference.lengths) < _SHORT_TEXT_WORDS:
         notes.add(_TIP)
     quality, npmi = topic_scores(model, reference)
     scores = held_out_scores(model, test) | quality
     scores |= {} if stability is None else {"stability": float(stability.mean())}
-    estimates = effects(whole.proportions) if effects else None
-    clusters = corpus.clusters if corpus else None
-    is_regrouped = len(model.edits.names) < model.settings.num_topics
+    of_texts = _findings(model, shown, placed, about)
     embedded = model.settings.embeddings_in(model.params) is not None
     if track_words and not embedded:
         notes.unused("the model has neither periods nor embeddings", track_words=track_words)
@@ -79,7 +101,6 @@ def make(
     notes.add(*(f"{word!r} is not in the vocabulary." for word in track_words if word not in known))
     results = dataclasses.replace(
         placed,
-        members=model.edits.members if is_regrouped else (),
         stability=stability,
         texts=shown.texts and [_excerpt(text) for text in shown.texts],
         scores=scores,
@@ -88,17 +109,65 @@ def make(
         topic_neighbours=[_neighbours(model, k) for k in range(len(npmi)) if embedded],
         word_neighbours={word: _neighbours(model, word) for word in known if embedded},
         comparison=comparison,
-        group_name=group_name,
-        clusters=None if clusters is None else cluster_codes(clusters, len(clusters)),
-        effects=estimates,
-        effects_note="" if estimates is None else estimates.attrs.get("method", ""),
+        **of_texts,
         history=model.history,
         **context.about("Topic report"),
     )
+    results = dataclasses.replace(results, methods=topic_methods.paragraph(model, results))
     metrics: dict[str, Any] = {"num_topics": len(npmi), **scores}
     metrics |= {"comparison": comparison} if comparison else {}
     page = topics.build(results, listed or topics.by_document(results, suffix))
     return Report(page, metrics, context.settings)
+
+
+def _findings(
+    model: FittedTopics, shown: Documents, placed: topic_results.Results, about: AboutTexts
+) -> dict[str, Any]:
+    """The fields of `Results` that say what the topics show of these texts."""
+    is_as_fitted = len(model.edits.members) == model.settings.num_topics and not model.splits
+    origins = model.origins
+    fields: dict[str, Any] = {
+        "origins": () if is_as_fitted else [[origins[x] for x in k] for k in model.edits.members],
+        "suggested": naming.suggest(model, shown, placed.proportions),
+        "seeded": fitting.seed_counts(model, shown, placed.proportions),
+        "is_left_out": shown.are_texts_copies if model.options.deduplicate else None,
+        "group_name": about.group_name,
+        "clusters": about.clusters,
+        "effects": about.effects,
+        "wording": _wording(model, shown),
+    }
+    if about.numbers is not None:
+        numbers = about.numbers.select_dtypes(["number", "bool"], "timedelta")
+        fields["numbers"] = {k: x.to_numpy(float, na_value=np.nan) for k, x in numbers.items()}
+    if about.periods:
+        labels, of_texts = about.periods
+        periods = of_texts[shown.text_numbers]
+        fields["timeline"] = topic_results.Timeline(periods=labels, document_periods=periods)
+    if about.design:
+        shares = placed.all_texts.proportions
+        fields |= topic_regression.results(shares, about.design, model.edits.names)
+    return fields
+
+
+def _wording(model: FittedTopics, documents: Documents) -> pd.DataFrame | None:
+    """Of a bounded sample, if that has groups to compare."""
+    if documents.groups is None:
+        return None
+    sample = documents.sample_of_texts(_REFERENCE_DOCUMENTS)
+    groups = values.unified(sample.groups)[np.unique(sample.text_numbers, return_index=True)[1]]
+    compared = {*groups[copies.are_counted(sample, model.options)]} - {""}
+    if not 2 <= len(compared) <= _MOST_GROUPS_FOR_WORDING:
+        return None
+    if len(sample) < len(documents):
+        notes.add(f"The groups' wording is that of a random {len(groups):,} texts.")
+    with notes.silenced():  # The dates' notes have been given.
+        return findings.group_wording(model, sample, groups, 10)
+
+
+def numbered_names(model: FittedTopics) -> list[str]:
+    """Each topic's number, with its name or else its first words."""
+    pairs = enumerate(zip(model.edits.given, model.top_words(3), strict=True))
+    return [f"{topic}: {name or ', '.join(words)}" for topic, (name, words) in pairs]
 
 
 def list_documents(
@@ -204,7 +273,7 @@ def _timeline(
         periods=model.calendar.labels,
         document_periods=model.calendar.index(documents.dates.days),
         word_bands=word_bands(model),
-        band_label="90% credible intervals, with the word embeddings taken as known",
+        band_label=_BAND_LABEL,
         track_words=tracked,
     )
 

@@ -6,39 +6,39 @@ import tempfile
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rll_jax import atomic, options
 from rll_jax.errors import InputError
 from rll_jax.estimators.loading import load_fitted
 from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.estimators.run import Run
-from rll_jax.estimators.topics import fitting, preparing, seeding, updating
+from rll_jax.estimators.topics import copies, fitting, preparing, seeding, updating
 from rll_jax.estimators.topics.editing import Edits
 from rll_jax.estimators.topics.fitted import FittedTopics
 from rll_jax.estimators.topics.options import TopicOptions
 from rll_jax.estimators.topics.reading import Reader
-from rll_jax.evaluation import effects
 from rll_jax.io import text
 from rll_jax.io.tables import TableOptions
+from rll_jax.preprocessing import covariates
 from rll_jax.preprocessing.documents import Documents
 from rll_jax.reports.folder import write_model
 from rll_jax.reports.topics import TABLES
 from rll_jax.training import processes
-from rll_jax.workflows import corpus_data, jobs, runs, topic_counts, topic_report
+from rll_jax.workflows import corpus_data, jobs, runs, topic_counts, topic_edits, topic_report
 from rll_jax.workflows.corpus_data import CorpusData
 from rll_jax.workflows.jobs import TopicsJob
 from rll_jax.workflows.results import Context, Report
 
 # The options that may differ from those of the model of `start_from`.
-_FREE_LATER = (*updating.LENGTHS, "day_first", "progress")
+_FREE_LATER = (*updating.LENGTHS, "day_first", "progress", "deduplicate")
 # The job's options that settings.flags holds: these if they are given, and those if not empty.
 _READING_OPTIONS = (
     *("text_column", "time_column", "group_column", "cluster_column", "id_column", "keep_columns"),
     *("effects", "vocabulary_file", "data_dir"),
 )
-_EDITS = ("topic_names", "merge_topics", "drop_topics")
-_REPORT_OPTIONS = ("track_words", "stability", *_EDITS, "parquet")
+_REPORT_OPTIONS = (
+    *("track_words", "stability", *topic_edits.OPTIONS, "new_topics", "title", "parquet"),
+)
 
 
 class _Trained(NamedTuple):
@@ -83,7 +83,8 @@ def run(**keywords: Any) -> dict[str, Any]:
             if encoder:  # All the fits share its vectors.
                 chosen = dataclasses.replace(chosen, encoder=Encoder(encoder.name, workdir=folder))
             if earlier:
-                model = _edited(job, updating.update(chosen, earlier, train, Run.of(chosen)))
+                model = updating.update(chosen, earlier, train, Run.of(chosen), job.new_topics)
+                model = topic_edits.make(job, model, train)
                 trained = _Trained(model, train.counted(model.vocabulary), [])
             else:
                 trained = _fit(job, chosen, counts, train, data, folder)
@@ -102,6 +103,10 @@ def _earlier(request: jobs.Request[TopicsJob]) -> FittedTopics | None:
     """Loads the model to start from, and refuses options that would make it another."""
     job = request.job
     if job.start_from is None:
+        if job.new_topics:
+            raise InputError(
+                "`new_topics` adds to the model of `start_from`. Or raise `num_topics`."
+            )
         return None
     if not isinstance(earlier := load_fitted(job.start_from), FittedTopics):
         raise InputError(f"{job.start_from} is no topic model, and `start_from` needs one.")
@@ -114,8 +119,9 @@ def _earlier(request: jobs.Request[TopicsJob]) -> FittedTopics | None:
         "stop_words": job.stop_words != "auto",
         "stability": bool(job.stability),
     }
+    free = _FREE_LATER if earlier.calendar else (*_FREE_LATER, "period")
     for name, is_different in differs.items():
-        if is_different and name not in _FREE_LATER:
+        if is_different and name not in free:
             raise InputError(f"The model of `start_from` keeps its settings. Leave out `{name}`.")
     now = dataclasses.replace(before, **given, random_state=job.seed)
     return dataclasses.replace(earlier, options=options.checked(now))
@@ -134,16 +140,8 @@ def _stop_words(choice: str) -> str | list[str] | None:
 def _reader(job: TopicsJob, given: dict[str, Any], earlier: FittedTopics | None) -> Reader:
     """The reader of the training documents, which holds the checked options."""
     if earlier:
-        reader = earlier.reader
-    else:
-        reader = Reader.for_training(options.checked(TopicOptions(job.model, **given)))
-    if job.time_column is not None and not reader.model.dated:
-        raise InputError(
-            f'`model="{reader.model.name}"` is static and would not use `time_column`. Choose '
-            '`model="dynamic_etm"`, or compare its shares by date with '
-            f'`group_column="{job.time_column}"`.'
-        )
-    return reader
+        return earlier.reader
+    return Reader.for_training(options.checked(TopicOptions(job.model, **given)))
 
 
 def _counts(
@@ -151,20 +149,12 @@ def _counts(
 ) -> list[int]:
     """The numbers of topics to try. A fault in the edits should not wait for training."""
     if earlier:
-        _edits(job, earlier.edits)
+        topic_edits.check(job, earlier.edits.with_topics(0, job.new_topics))
         return [earlier.settings.num_topics]
     seeds = seeding.by_name(chosen.seeds)
     counts = topic_counts.candidates(job.num_topics, num_documents, len(seeds))
-    _edits(job, Edits.none(counts[-1], seeds))
+    topic_edits.check(job, Edits.none(counts[-1], seeds))
     return counts
-
-
-def _edits(job: TopicsJob, before: Edits) -> Edits:
-    return before.following(job.topic_names, job.merge_topics, job.drop_topics)
-
-
-def _edited(job: TopicsJob, model: FittedTopics) -> FittedTopics:
-    return dataclasses.replace(model, edits=_edits(job, model.edits))
 
 
 def _fit(
@@ -178,7 +168,7 @@ def _fit(
     count, comparison = topic_counts.choose(chosen, counts, train, folder / "comparison")
     chosen = dataclasses.replace(chosen, num_topics=count)
     prepared = preparing.prepare(chosen, train, remainder=data.remainder)
-    model = _edited(job, fitting.fit(chosen, prepared, Run.of(chosen)))
+    model = topic_edits.make(job, fitting.fit(chosen, prepared, Run.of(chosen)), prepared.documents)
     stability = fitting.stability(chosen, model, prepared, job.stability) if job.stability else None
     return _Trained(model, prepared.documents, comparison, stability)
 
@@ -212,23 +202,32 @@ def _write_report(
     source = str(data.origin) if len(test) else "No documents were held out."
     unused, suffix = {*model.unused, *data.origin.unused}, ".parquet" if job.parquet else ".csv"
 
-    def effects_of(shares: np.ndarray) -> pd.DataFrame:
-        design = corpus_data.design_of(data.corpus, str(job.effects), shown.is_text_placed)
-        return effects.table(shares, design, model.edits.names)
-
+    corpus, design = data.corpus, None
+    if job.effects:
+        design = corpus_data.design_of(
+            corpus, job.effects, copies.are_counted(shown, model.options)
+        )
+    about = topic_report.AboutTexts(
+        group_name=job.group_column or "group",
+        numbers=corpus.covariates[[*corpus.kept]] if corpus.covariates is not None else None,
+        clusters=covariates.cluster_codes(corpus.clusters, len(corpus))
+        if corpus.clusters
+        else None,
+        periods=data.periods,
+        design=design,
+    )
     with tempfile.TemporaryDirectory() as scratch:
         listed = topic_report.list_documents(model, data.batches(), pathlib.Path(scratch), suffix)
         report = topic_report.make(
             model,
-            Context(str(job.data), console.notes, source, settings, unused),
+            Context(str(job.data), console.notes, source, settings, unused, job.title),
             shown=shown,
             reference=trained.train,
             test=test,
             track_words=job.track_words or (),
             comparison=trained.comparison,
-            group_name=job.group_column or "group",
-            corpus=data.corpus,
-            effects=effects_of if job.effects else None,
+            corpus=corpus,
+            about=about,
             stability=trained.stability,
             suffix=suffix,
             listed=listed,

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from rll_jax import InputError
-from rll_jax.evaluation import effects
+from rll_jax.evaluation import effects, least_squares
 from rll_jax.preprocessing.design import Design
 
 
@@ -127,7 +127,7 @@ def test_many_levels_get_the_errors_and_freedom_of_the_plain_formulas(formula, c
     frame["side"], shares = rng.choice([*"ab"], 240), rng.random((240, 2))
     design = Design.of(frame, formula, np.ones(240, bool), rng.permutation(240) % count)
     X, contrasts = design.matrix, np.array([x.weights for x in design.contrasts])
-    fitted = effects.regress(shares, X, contrasts, design.clusters)
+    fitted = least_squares.regress(shares, X, contrasts, design.clusters)
 
     inverse, members = np.linalg.pinv(X), np.eye(count)[design.clusters]
     slack = np.eye(240) - X @ inverse

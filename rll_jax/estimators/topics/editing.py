@@ -1,4 +1,4 @@
-"""Names, merges and drops: a view of a fitted model's topics, which leaves its parameters alone."""
+"""Names, merges, splits and drops: a view of a model's topics that leaves its parameters alone."""
 
 import dataclasses
 import numbers
@@ -17,11 +17,11 @@ class Edits:
     """The topics that a user sees.
 
     Attributes:
-        members: The fitted topics that make up each.
+        members: The atoms that make up each; see `assignments`.
         given: The name that each was given, or "".
     """
 
-    members: Sequence[Sequence[int]]
+    members: Sequence[list[int]]
     given: Sequence[str]
 
     def __post_init__(self) -> None:
@@ -53,8 +53,10 @@ class Edits:
             f"There is no topic {topic!r}; they run from 0 to {len(self.members) - 1}{named}."
         )
 
-    def renamed(self, names: Mapping[Topic, str]) -> Self:
-        """With other names for some topics."""
+    def renamed(self, names: Mapping[Any, str] | list[str]) -> Self:
+        """With other names for some topics, or with a list of them for all."""
+        if isinstance(names, list) and len(names) == len(self.members):
+            names = dict(enumerate(names))
         if not isinstance(names, Mapping):
             raise InputError("Give the names by their topics, as in {3: 'Climate'}.")
         new = {self.number(topic): str(name).strip() for topic, name in names.items()}
@@ -76,38 +78,39 @@ class Edits:
             [next(filter(None, (self.given[k] for k in group)), "") for group in groups],
         )
 
+    def split(self, topic: int, parts: Sequence[int]) -> Self:
+        """With some atoms in a topic's place. The parts of "Trade" are "Trade 1", "Trade 2"."""
+        members, given, name = list(self.members), list(self.given), self.given[topic]
+        members[topic : topic + 1] = [[atom] for atom in parts]
+        given[topic : topic + 1] = [name and f"{name} {k + 1}" for k in range(len(parts))]
+        return type(self)(members, given)
+
+    def with_topics(self, fitted: int, count: int) -> Self:
+        """With so many more fitted topics, which come last for the user and before any parts."""
+        members = [shifted(atoms, fitted, count) for atoms in self.members]
+        members += [[atom] for atom in range(fitted, fitted + count)]
+        return type(self)(members, [*self.given, *[""] * count])
+
     def _numbers(self, topics: Topic | Iterable[Topic]) -> set[int]:
         listed: Any = [topics] if np.isscalar(topics) else topics
         return set(map(self.number, listed))
 
-    def following(self, names: str | None, merges: Iterable[str], drops: Iterable[str]) -> Self:
-        """Makes the edits of a command line, which all go by the present numbers.
-
-        >>> Edits.none(4).following("3: Trade", ["1+3"], ["0"])
-        Edits(members=[[1, 3], [2]], given=['Trade', ''])
-        """
-        pairs = [x.partition(":")[::2] for x in (names or "").split(";") if x.strip()]
-        if not all(name.strip() for _, name in pairs):
-            raise InputError(f"`topic_names` is {names!r}; write it as '3: Climate; 5: Trade'.")
-
-        def number(topic: str) -> int:
-            return self.number(int(topic) if topic.strip().isdecimal() else topic.strip())
-
-        return self.renamed({number(topic): name for topic, name in pairs}).regrouped(
-            [map(number, group.split("+")) for group in merges], map(number, drops)
-        )
-
     def proportions(self, fitted: np.ndarray) -> np.ndarray:
-        """From [D, fitted topics] to [D, topics]. Nothing takes a dropped one's place."""
+        """From [D, atoms] to [D, topics]. Nothing takes a dropped one's place."""
         if len(self.members) == fitted.shape[1]:
             return fitted
         return np.stack([fitted[:, members].sum(1) for members in self.members], 1)
 
     def mixed(self, values: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """Averages [..., fitted topics, n] values, by the topics' [..., fitted topics] sizes."""
+        """Averages [..., atoms, n] values, by the atoms' [..., atoms] sizes."""
         if len(self.members) == tokens.shape[-1]:
             return values
         return np.stack([_mean(values[..., x, :], tokens[..., x]) for x in self.members], -2)
+
+
+def shifted(atoms: Sequence[int], fitted: int, count: int) -> list[int]:
+    """The numbers of some atoms, once `count` more topics follow the `fitted` ones."""
+    return [atom if atom < fitted else atom + count for atom in atoms]
 
 
 def _mean(values: np.ndarray, tokens: np.ndarray) -> Any:

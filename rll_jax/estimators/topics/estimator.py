@@ -1,27 +1,24 @@
 """Topic models behind one scikit-learn estimator."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 
 from rll_jax import notes, rules
-from rll_jax.estimators.base import Estimator, current_model
-from rll_jax.estimators.topics import fitting, preparing, reading, updating
+from rll_jax.estimators.base import current_model
+from rll_jax.estimators.topics import copies, fitting, preparing, reading, splitting, updating
 from rll_jax.estimators.topics.editing import Edits, Topic
+from rll_jax.estimators.topics.findings import Findings
 from rll_jax.estimators.topics.fitted import SCORING_SAMPLES, FittedTopics
 from rll_jax.estimators.topics.options import TopicOptions
 from rll_jax.estimators.topics.word_statistics import word_totals
-from rll_jax.evaluation import effects
-from rll_jax.io import cells
 from rll_jax.options import checked, documenting
-from rll_jax.preprocessing.design import Design
 from rll_jax.preprocessing.documents import Documents
 
 # What `partial_fit` follows: how long to train, and how new words are chosen.
@@ -36,7 +33,7 @@ _UPDATE_OPTIONS = (
 
 
 @documenting(TopicOptions)
-class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedTopics]):
+class TopicModel(TopicOptions, TransformerMixin, Findings):
     """Finds topics in texts, token lists or word counts.
 
     An option left at None takes the model's own default, which may depend on the corpus's size;
@@ -96,29 +93,39 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         document_embeddings: Any = None,
     ) -> np.ndarray:
         """Fits the topics and returns the documents' proportions, reading them only once."""
-        documents = self._fit(X, times, vocabulary, document_embeddings)
+        given, learned = self._fit(X, times, vocabulary, document_embeddings)
+        documents = self.fitted_.ready(given) if self.deduplicate else learned
         return documents.by_text(self.fitted_.proportions(documents))
 
     def partial_fit(
-        self, X: Any, y: Any = None, *, times: Any = None, document_embeddings: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        times: Any = None,
+        document_embeddings: Any = None,
+        new_topics: int = 0,
     ) -> Self:
         """Learns more documents, without the earlier ones. The first call is `fit`.
 
         Topics keep their numbers, names and edits. Words that have become common join the
         vocabulary. The dynamic ETM gains any new periods, and changes only those with new
-        documents.
+        documents. With `new_topics`, so many are added at the end, for what the others do not
+        explain in these documents.
         """
+        new_topics = rules.WHOLE.check("new_topics", new_topics)
         if not self.__sklearn_is_fitted__():
+            notes.unused("the first fit makes `num_topics`", new_topics=new_topics or None)
             return self.fit(X, times=times, document_embeddings=document_embeddings)
         given, run = self._begin()
-        X = list(X) if isinstance(X, Iterator) else X  # The texts are read more than once.
         with notes.collect() as said:
             old = current_model(self, _UPDATE_OPTIONS)
-            documents = old.reader.read(X, times, document_embeddings)
+            documents = old.reader.read(X, times, document_embeddings).listed()
+            copies.tell(documents, given)
         as_fitted = {name: getattr(old.options, name) for name in old.later_options}
         options = dataclasses.replace(given, **as_fitted)
         old = dataclasses.replace(old, remarks=(*old.remarks, *said))
-        self.fitted_ = updating.update(options, old, documents, run)
+        self.fitted_ = updating.update(options, old, documents, run, new_topics)
         return self
 
     def transform(
@@ -129,8 +136,9 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         A document with no known word is placed by its embedding, or else gets the prior's. Give
         `document_embeddings` if `fit` had them.
         """
-        documents = self._ready(X, times, document_embeddings)
-        return documents.by_text(self.fitted_.proportions(documents))
+        model = current_model(self)
+        documents = model.ready(model.reader.read(X, times, document_embeddings))
+        return documents.by_text(model.proportions(documents))
 
     def count(self, X: Any) -> sparse.csr_matrix:
         """Returns [documents, words] counts. An empty row marks a document with no known word."""
@@ -164,40 +172,6 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         """Returns minus the log of the completion perplexity, so that higher is better."""
         return -float(np.log(self.evaluate(X, times=times)["completion_perplexity"]))
 
-    def effects(
-        self,
-        X: Any,
-        metadata: Any,
-        formula: str,
-        *,
-        cluster: Any = None,
-        times: Any = None,
-        document_embeddings: Any = None,
-    ) -> pd.DataFrame:
-        """Estimates how covariates change each topic's share of a text, by linear regression.
-
-        Args:
-            X: The texts. Each counts once, whatever its length; empty ones do not count.
-            metadata: A data frame with a row for each.
-            formula: Its columns, as in "region + year". `s(year)` is a smooth curve, `C(code)`
-                takes numbers for categories, and `base(region, 'Asia')` chooses what the others
-                are compared with. It is evaluated as Python code.
-            cluster: A column's name, or a value for each text, such as its speaker. Texts with the
-                same value are not taken for independent evidence.
-            times: Each text's date, for a model of topics over time.
-            document_embeddings: Their vectors, if `fit` had such.
-
-        Returns:
-            A row for each term and topic, with "topic", "name", "term", "estimate", the 95%
-            interval's "low" and "high", "std_error", "p_value", and "q_value", which corrects that
-            for testing all the topics. A curve's rows also have its "curve" and a value, "at".
-        """
-        cells.check_same_order(X=X, metadata=metadata, cluster=cluster)
-        documents = self._ready(X, times, document_embeddings)
-        shares = documents.by_text(self.fitted_.proportions(documents))
-        design = Design.of(metadata, formula, documents.is_text_placed, cluster)
-        return effects.table(shares, design, self.topic_names_)
-
     def stability(
         self, X: Any, *, refits: int = 3, times: Any = None, document_embeddings: Any = None
     ) -> np.ndarray:
@@ -212,16 +186,16 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         Returns:
             [topics] how many of each one's top 10 words its match has, on average.
         """
-        documents = self._ready(X, times, document_embeddings)
-        data = preparing.TrainingData(documents, self.fitted_.encoder)
-        options = checked(current_model(self).options)
+        model, documents = self._ready(X, times, document_embeddings)
+        options = checked(model.options)
+        data = preparing.TrainingData(copies.without(documents, options), model.encoder)
         return fitting.stability(options, self.fitted_, data, rules.COUNT.check("refits", refits))
 
     def to_pyldavis(
         self, X: Any, *, times: Any = None, document_embeddings: Any = None
     ) -> dict[str, Any]:
         """Returns the arguments of `pyLDAvis.prepare`, which numbers our topic 0 as 1."""
-        documents = self._ready(X, times, document_embeddings)
+        _, documents = self._ready(X, times, document_embeddings)
         rows, topics = documents.lengths > 0, self.fitted_.mean_topics.astype(float)
         shares = self.fitted_.proportions(documents)[rows].astype(float)
         return {
@@ -238,8 +212,8 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         """Each topic's name: its seeds', or one that you gave, or else such as "topic_3"."""
         return self.fitted_.edits.names
 
-    def rename_topics(self, names: Mapping[Topic, str]) -> Self:
-        """Names some topics, as in `{3: "Climate"}`. This and other edits are saved."""
+    def rename_topics(self, names: Mapping[Topic, str] | list[str]) -> Self:
+        """Names some topics, as in `{3: "Climate"}`, or all by a list. All edits are saved."""
         return self._edit(self.fitted_.edits.renamed(names))
 
     def merge_topics(self, *groups: Iterable[Topic]) -> Self:
@@ -248,6 +222,31 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         It takes the group's lowest number and first name. Later topics are renumbered.
         """
         return self._edit(self.fitted_.edits.regrouped(groups))
+
+    def split_topic(
+        self,
+        topic: Topic,
+        X: Any,
+        parts: int = 2,
+        *,
+        times: Any = None,
+        document_embeddings: Any = None,
+    ) -> Self:
+        """Puts a topic's parts in its place, the largest first. Later topics are renumbered.
+
+        The parts' shares add up to the topic's in every text, and no other topic changes.
+
+        Args:
+            topic: Its number or name.
+            X: The texts to find the parts in, such as those of training.
+            parts: How many.
+            times: Each text's date, for a model of topics over time.
+            document_embeddings: Their vectors, if `fit` had such.
+        """
+        parts = rules.whole(2).check("parts", parts)
+        model, documents = self._ready(X, times, document_embeddings)
+        self.fitted_ = splitting.split(model, topic, documents, parts)
+        return self
 
     def drop_topics(self, topics: Topic | Iterable[Topic]) -> Self:
         """Leaves topics out. The others are renumbered, and keep their shares."""
@@ -272,7 +271,8 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         Args:
             topic: The topic's number or name.
             words: Words of the vocabulary.
-            level: The probability inside the credible bands.
+            level: The nominal probability inside the bands. They take the word embeddings and each
+                token's topic as known, so they are too narrow to be credible intervals.
 
         Returns:
             The words' probabilities, and the low and high ends of their bands, each [periods, n].
@@ -323,18 +323,17 @@ class TopicModel(TopicOptions, TransformerMixin, Estimator[TopicOptions, FittedT
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _fit(self, X: Any, times: Any, words: Iterable[str] | None, embeddings: Any) -> Documents:
-        """Fits the model, and returns all the documents, counted."""
+    def _fit(
+        self, X: Any, times: Any, words: Iterable[str] | None, embeddings: Any
+    ) -> tuple[Documents, Documents]:
+        """Fits the model. Returns the documents as they were given, and those counted for it."""
         options, run = self._begin()
         with notes.collect() as said:
             documents = reading.Reader.for_training(options).read(X, times, embeddings)
+            copies.tell(documents, options)
             data = preparing.prepare(options, documents, words)
         self.fitted_ = fitting.fit(options, dataclasses.replace(data, remarks=said), run)
-        return data.documents
-
-    def _ready(self, X: Any, times: Any, embeddings: Any) -> Documents:
-        model = current_model(self)
-        return model.ready(model.reader.read(X, times, embeddings))
+        return documents, data.documents
 
     def _edit(self, edits: Edits) -> Self:
         self.fitted_ = dataclasses.replace(self.fitted_, edits=edits)

@@ -1,7 +1,7 @@
 """Fitting the Embedded Topic Model."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -105,6 +105,13 @@ class ETMSettings(AutoencodingSettings):
     def update(self, earlier: Earlier, inputs: FitInputs) -> Update:
         """Trains the embeddings on, and leaves the encoder as it is."""
         return etm_updating.update(self, earlier, inputs)
+
+    def with_topics(self, count: int) -> Self:
+        """Each new topic gets an axis of the embeddings, so that it can start as any words."""
+        if count and not self.inference_steps:
+            raise InputError("`new_topics` needs a model with `inference_steps` above 0.")
+        wider = super().with_topics(count)
+        return dataclasses.replace(wider, embedding_size=self.embedding_size + count)
 
     def embeddings_in(self, params: Any) -> tuple[np.ndarray, np.ndarray]:
         """Returns the words' and the topics' vectors."""

@@ -1,5 +1,6 @@
 """Carries an ETM on with more documents. A static one is taken to have a single period."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,12 +12,15 @@ from rll_jax.estimators.topics import periods
 from rll_jax.estimators.topics.inputs import Earlier, FitInputs
 from rll_jax.estimators.topics.settings import Start, Update
 from rll_jax.estimators.topics.word_statistics import topic_totals
-from rll_jax.models.topics import remembering
+from rll_jax.models.topics import etm, remembering
 
 if TYPE_CHECKING:
     from rll_jax.estimators.topics.etm import ETMSettings
 
 _BY_PERIOD = ("topic_embeddings", "prior_means", "topic_tokens")
+_BACKGROUND_SHARE = 0.05
+# The longer a new topic's vector, the less its axis changes which words are near each other.
+_NEW_AXIS_LENGTH = 5.0
 
 
 def update(
@@ -35,11 +39,14 @@ def update(
         tokens = np.full_like(tokens, totals.sum() / tokens.size)
     added = earlier.new_periods_before, num_periods - earlier.new_periods_before - len(tokens)
     is_open = ~np.pad(np.ones(len(tokens), bool), added) | totals.any(1)
-    tokens, params = np.pad(tokens, [added, (0, 0)]), dict(earlier.params)
+    new_topics = earlier.new_topics.shape[1]
+    tokens = np.pad(tokens, [added, (0, new_topics)])
+    params = _with_room(settings, earlier.params, new_topics)
     for name in _BY_PERIOD if settings.dated else ():  # A new period starts as its neighbour is.
         params[name] = np.pad(params[name], [added] + [(0, 0)] * (params[name].ndim - 1), "edge")
     shares = totals.sum(0) / (totals.sum() + tokens.sum())
     params = _with_new_words(settings, params, counts, shares)
+    params = _with_new_topics(params, earlier.new_topics, totals.sum(0))
 
     is_old_word = np.arange(settings.num_words) < earlier.num_words
     free = {k: x for k, x in _free_entries(settings, is_old_word, is_open).items() if k in params}
@@ -59,6 +66,41 @@ def update(
     if settings.dated:
         return Update(params | {"topic_tokens": tokens}, tokens, result)
     return Update(params, tokens[0], result)
+
+
+def _with_room(settings: "ETMSettings", params: Mapping[str, Any], count: int) -> dict[str, Any]:
+    """Zeros for more topics and their axes. The encoder then trusts their counts as they are."""
+    old = settings.num_topics - count
+
+    def widened(name: str, *axes: int) -> np.ndarray:
+        values = params[name]
+        for axis in axes:
+            values = np.insert(values, [values.shape[axis]] * count, 0, axis)
+        return values
+
+    wider = {**params, "word_embeddings": widened("word_embeddings", 1)}
+    wider["topic_embeddings"] = widened("topic_embeddings", -2, -1)
+    if settings.dated:
+        lowest = params["prior_means"].min(1, keepdims=True)
+        wider["prior_means"] = np.hstack([params["prior_means"], lowest.repeat(count, 1)])
+        wider["topic_tokens"] = widened("topic_tokens", 1)
+    if count:
+        wider["encoder"] = etm.with_more_topics(params["encoder"], old, count)
+    return wider
+
+
+def _with_new_topics(
+    params: dict[str, Any], counts: np.ndarray, totals: np.ndarray
+) -> dict[str, Any]:
+    """Fills the last axes, so that the last topics are like some [V, n] counts."""
+    if not (count := counts.shape[1]):
+        return params
+    background = normalize(totals[None] + 0.01, "l1").T
+    logits = np.log(normalize(counts.T, "l1").T + _BACKGROUND_SHARE * background)
+    logits -= params.get("word_bias", 0)
+    params["word_embeddings"][:, -count:] = (logits - logits.mean(0)) / _NEW_AXIS_LENGTH
+    params["topic_embeddings"][..., -count:, -count:] = _NEW_AXIS_LENGTH * np.eye(count)
+    return params
 
 
 def _free_entries(

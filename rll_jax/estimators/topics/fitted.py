@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 from rll_jax.estimators.fitted import Fitted
 from rll_jax.estimators.pretrained.chosen import Chosen
-from rll_jax.estimators.topics import reading
+from rll_jax.estimators.topics import assignments, reading
+from rll_jax.estimators.topics.assignments import Assignments, Split
+from rll_jax.estimators.topics.baseline import MOST_DOCUMENTS, Baseline, Deferred
 from rll_jax.estimators.topics.editing import Edits, Topic
 from rll_jax.estimators.topics.guide import Guide
 from rll_jax.estimators.topics.inputs import Counted
@@ -46,6 +48,8 @@ class FittedTopics(Fitted[TopicOptions]):
         edits: The topics that the user sees.
         epoch: The epoch that the parameters come from.
         waiting: The words of later documents that are not yet common enough for the vocabulary.
+        splits: The topics that were split.
+        memory: What it remembers of its training texts, if it has a record of them.
     """
 
     kind = "topic_model"
@@ -61,6 +65,8 @@ class FittedTopics(Fitted[TopicOptions]):
     edits: Edits
     epoch: int
     waiting: Waiting = dataclasses.field(default_factory=dict)
+    splits: Sequence[Split] = ()
+    memory: Deferred | None = None
 
     @property
     @override
@@ -72,9 +78,6 @@ class FittedTopics(Fitted[TopicOptions]):
     @override
     def unused(self) -> dict[str, str]:
         reasons = self.settings.unused()
-        if self.calendar is None:
-            static = f"the model {self.settings.name} is static"
-            reasons |= {"period": static, "day_first": static}
         if self.guide is None:
             reasons["encoder_weight"] = "there is no `encoder`"
         return reasons
@@ -82,7 +85,60 @@ class FittedTopics(Fitted[TopicOptions]):
     @functools.cached_property
     def topic_word(self) -> np.ndarray:
         """[topics, words] probabilities after any edits, with a leading axis for any periods."""
-        return self.edits.mixed(self.settings.topic_word(self.params), self.tokens)
+        return self.edits.mixed(*self._atoms)
+
+    @functools.cached_property
+    def _fitted_topics(self) -> np.ndarray:
+        return self.settings.topic_word(self.params)
+
+    @functools.cached_property
+    def _atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        return assignments.with_parts(self._fitted_topics, self.tokens, self.splits)
+
+    @property
+    def origins(self) -> list[str]:
+        """What each atom is called: "3" for a fitted topic, and "3.1" for a part of it."""
+        names = list(map(str, range(self.settings.num_topics)))
+        for split in self.splits:
+            whole = "+".join(names[atom] for atom in split.whole)
+            whole = f"({whole})" if len(split.whole) > 1 else whole
+            names += [f"{whole}.{part + 1}" for part in range(len(split.sizes))]
+        return names
+
+    @functools.cached_property
+    def word_frequencies(self) -> np.ndarray:
+        """[V] each word's probability in the training documents, as the topics have it."""
+        sizes = self.tokens.ravel() + 1e-6
+        return (sizes / sizes.sum() @ self._fitted_topics.reshape(len(sizes), -1)).clip(1e-12)
+
+    @functools.cached_property
+    def baseline(self) -> Baseline:
+        """What it remembers of its training texts, or else what its topics suggest of them."""
+        if self.memory:
+            return self.memory.value
+        topics, tokens = self._atoms
+        sizes = tokens.reshape(-1, tokens.shape[-1]).sum(0) + 1e-6
+        return Baseline.guessed(
+            topics.mean(0) if self.calendar else topics,
+            sizes / sizes[: self.settings.num_topics].sum(),
+            self.guide.kernel.T if self.guide else None,
+        )
+
+    def remembering(self, baseline: Baseline) -> Self:
+        """With another memory."""
+        return dataclasses.replace(self, memory=Deferred(lambda: baseline))
+
+    def having_seen(self, documents: Documents, earlier: Baseline, growth: float = 1) -> Self:
+        """With some `ready` documents added to a memory, which stand for `growth` times as many."""
+        sample = documents.sample_of_texts(MOST_DOCUMENTS)
+        growth *= len(documents) / len(sample)
+
+        def summarise() -> Baseline:
+            with notes.silenced():
+                shares = sample.by_text(self.assigned(sample).shares)
+            return earlier.plus(sample.counts, shares, sample.embeddings, growth)
+
+        return dataclasses.replace(self, memory=Deferred(summarise))
 
     @property
     def mean_topics(self) -> np.ndarray:
@@ -100,7 +156,9 @@ class FittedTopics(Fitted[TopicOptions]):
     @property
     def live_options(self) -> tuple[str, ...]:
         """Also those that say how new documents are read, and the seed of any further fit."""
-        live = *super().live_options, "paragraphs", "day_first", "random_state"
+        live: tuple[str, ...]
+        live = *super().live_options, "paragraphs", "day_first", "random_state", "deduplicate"
+        live = live if self.calendar else (*live, "period")
         return (*live, "encoder") if self.encoder else live
 
     def ready(self, documents: Documents) -> Documents:
@@ -116,11 +174,21 @@ class FittedTopics(Fitted[TopicOptions]):
 
     def proportions(self, documents: Documents) -> np.ndarray:
         """[documents, topics]."""
+        return self.edits.proportions(self.assigned(documents).shares)
+
+    def assigned(self, documents: Documents) -> Assignments:
+        """The atoms' shares of the documents, and of each of their words."""
         periods = self._nearest_periods(documents.dates)
         if self.guide and documents.embeddings is None:
             notes.warn("With no `document_embeddings`, documents were placed by their words alone.")
         counted = Counted(documents.counts, periods, self.leads(documents))
-        return self.edits.proportions(self.settings.proportions(self.params, counted))
+        return Assignments(
+            documents.counts,
+            self.settings.proportions(self.params, counted),
+            self._fitted_topics if self.calendar else self._fitted_topics[None],
+            np.zeros(len(documents), int) if periods is None else periods,
+            self.splits,
+        )
 
     def leads(self, documents: Documents) -> np.ndarray | None:
         """See `Counted`."""
@@ -155,7 +223,14 @@ class FittedTopics(Fitted[TopicOptions]):
         """The words' vectors and the edited topics'. Raises AttributeError if it has none."""
         if (vectors := self.settings.embeddings_in(self.params)) is None:
             raise AttributeError(f"{self.settings.label} has no embeddings; use the model 'etm'.")
-        return vectors[0], self.edits.mixed(vectors[1], self.tokens)
+        (words, topics), tokens = vectors, self._atoms[1]
+        for split in self.splits:  # A part lies as far from its whole as their words' means do.
+            whole = Edits([list(split.whole)], [""])
+            first, known = topics.shape[-2], tokens[..., : topics.shape[-2]]
+            parts = self._atoms[0][..., first : first + len(split.sizes), :]
+            offsets = (parts - whole.mixed(self._atoms[0][..., :first, :], known)) @ words
+            topics = np.concatenate([topics, whole.mixed(topics, known) + offsets], -2)
+        return words, self.edits.mixed(topics, tokens)
 
     def word_trends(
         self, topic: Topic, words: Iterable[str], level: float = 0.9
@@ -165,7 +240,8 @@ class FittedTopics(Fitted[TopicOptions]):
             raise InputError(f"{self.settings.label} is static; use the model 'dynamic_etm'.")
         topic = self.edits.number(topic)
         columns = np.array([self._column(word) for word in words], int)
-        topics, tokens = self.topic_word[:, topic], self.tokens[:, self.edits.members[topic]].sum(1)
+        topics = self.topic_word[:, topic]
+        tokens = self._atoms[1][:, self.edits.members[topic]].sum(1)
         vectors, step_std = self.params["word_embeddings"], float(self.params["step_std"])
         low, high = bands.word_bands(topics, vectors, tokens, step_std, columns, level)
         return topics[:, columns], low, high
@@ -194,9 +270,16 @@ class FittedTopics(Fitted[TopicOptions]):
             "encoder": self.encoder and self.encoder.to_json(),
             "edits": {"members": self.edits.members, "given": self.edits.given},
             "waiting": [[word, *evidence] for word, evidence in self.waiting.items()],
+            "splits": [split.whole for split in self.splits],
         }
-        guide = storage.under("guide", self.guide.to_arrays()) if self.guide else {}
-        return config, storage.flatten(self.params, "params") | guide | {"tokens": self.tokens}
+        arrays = storage.flatten(self.params, "params") | {"tokens": self.tokens}
+        if self.guide:
+            arrays |= storage.under("guide", self.guide.to_arrays())
+        if self.memory:
+            arrays |= storage.under("baseline", self.baseline.to_arrays())
+        for number, split in enumerate(self.splits):
+            arrays |= {f"splits/{number}/sizes": split.sizes, f"splits/{number}/lifts": split.lifts}
+        return config, arrays
 
     @classmethod
     @override
@@ -206,8 +289,8 @@ class FittedTopics(Fitted[TopicOptions]):
         if config["model"] not in MODELS:
             raise InputError(f"This release has no {config['model']!r} model. Upgrade rll_jax.")
         settings = MODELS[config["model"]](**storage.with_tuples(config["settings"]))
-        guide = storage.within("guide", arrays)
-        return cls(
+        guide, baseline = storage.within("guide", arrays), storage.within("baseline", arrays)
+        model = cls(
             options=options,
             settings=settings,
             params=storage.unflatten(arrays, "params", settings.parameter_shapes()),
@@ -219,7 +302,12 @@ class FittedTopics(Fitted[TopicOptions]):
             edits=Edits(config["edits"]["members"], config["edits"]["given"]),
             epoch=config["epoch"],
             waiting={word: Evidence(*counts) for word, *counts in config.get("waiting", ())},
+            splits=[
+                Split(whole, arrays[f"splits/{number}/sizes"], arrays[f"splits/{number}/lifts"])
+                for number, whole in enumerate(config.get("splits", ()))
+            ],
         )
+        return model.remembering(Baseline.from_arrays(baseline)) if baseline else model
 
     def _column(self, word: str) -> int:
         if (column := self.vocabulary.find(word)) is None:

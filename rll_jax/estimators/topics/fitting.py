@@ -11,6 +11,7 @@ from rll_jax import notes, training
 from rll_jax.errors import InputError
 from rll_jax.estimators.run import Run
 from rll_jax.estimators.topics import seeding
+from rll_jax.estimators.topics.baseline import Baseline
 from rll_jax.estimators.topics.editing import Edits
 from rll_jax.estimators.topics.fitted import FittedTopics
 from rll_jax.estimators.topics.guide import Guide
@@ -29,6 +30,7 @@ from rll_jax.training.training_set import TrainingSet
 
 _VALIDATION_SAMPLES = 10
 _ENCODER_WEIGHT = 2.0
+_CHECKED_DOCUMENTS = 50_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +41,7 @@ class _Plan:
     calendar: Calendar | None
     guide: Guide | None
     everything: Counted
+    rows: np.ndarray
     validation: Counted
     inputs: FitInputs
 
@@ -71,8 +74,14 @@ def fit(options: TopicOptions, data: TrainingData, run: Run) -> FittedTopics:
             history=result.history,
             epoch=result.epoch,
         )
+        learned = dataclasses.replace(data.documents, texts=None, ids=None).take(plan.rows)
+        nothing = Baseline.empty(settings.num_topics, settings.num_words)
+        fitted = fitted.having_seen(learned, nothing, inputs.documents.growth)
         if seeds:
-            seeding.warn_of_strays(seeds, data.vocabulary, fitted.mean_topics)
+            sample = learned.sample_of_texts(_CHECKED_DOCUMENTS)
+            seeding.warn_of_drift(
+                seed_counts(fitted, sample, fitted.proportions(sample)), fitted.edits.names
+            )
         fitted.warn_of_unused()
     return dataclasses.replace(fitted, remarks=said)
 
@@ -88,6 +97,22 @@ def stability(
             refitted = fit(other, data, Run.of(other, shares_workdir=True))
         shared.append(coherence.shared_words(model.mean_topics, refitted.mean_topics))
     return np.mean(shared, 0)
+
+
+def seed_counts(
+    model: FittedTopics, documents: Documents, proportions: np.ndarray
+) -> dict[int, seeding.Held]:
+    """For each topic that grew from seeds, how many of the texts that it leads hold one."""
+    leaders = np.where(documents.is_text_placed, documents.by_text(proportions).argmax(1), -1)
+    by_origin = {str(k): x for k, x in enumerate(seeding.by_name(model.options.seeds).values())}
+    origins, counts = model.origins, {}
+    for topic, atoms in enumerate(model.edits.members):
+        words = [word for atom in atoms for word in by_origin.get(origins[atom].split(".")[0], ())]
+        if columns := [x for x in map(model.vocabulary.find, words) if x is not None]:
+            holds = np.bincount(documents.text_numbers, documents.counts[:, columns].getnnz(1)) > 0
+            is_led = leaders == topic
+            counts[topic] = seeding.Held(int(is_led.sum()), int((holds & is_led).sum()))
+    return counts
 
 
 def usable_rows(documents: Documents, periods: np.ndarray | None) -> np.ndarray:
@@ -129,14 +154,16 @@ def _plan(options: TopicOptions, data: TrainingData, run: Run) -> _Plan:
     if embeddings:
         options = dataclasses.replace(options, embedding_size=embeddings.vectors.shape[1])
     settings, guide = MODELS[options.model].resolve(size, options), None
-    anchors = _anchors(options, settings, data, train)
+    anchors = seeded = _seed_tokens(options, settings, data, train)
+    if seeded is not None:
+        anchors = (seeded + seeding.ballast(train.sample.counts, seeded)) * train.growth
     if documents.embeddings is not None:
         vectors, sample = documents.embeddings[rows], train.sample
-        guide = Guide.fit(vectors, sample.counts, size.num_topics, run.seed, anchors)
+        guide = Guide.fit(vectors, sample.counts, size.num_topics, run.seed, seeded)
         leads = size.lead_tokens * guide(vectors, sample.counts)
         train = data.training_set(sample._replace(leads=leads), calendar)
-    inputs = FitInputs(train, run, embeddings, anchors)
-    return _Plan(settings, calendar, guide, everything, everything.take(aside), inputs)
+    inputs = FitInputs(train, run, embeddings, anchors, seeded)
+    return _Plan(settings, calendar, guide, everything, rows, everything.take(aside), inputs)
 
 
 def _split(rows: np.ndarray, options: TopicOptions, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -177,21 +204,23 @@ def _word_embeddings(options: TopicOptions, data: TrainingData) -> Embeddings | 
     return embeddings
 
 
-def _anchors(
+def _seed_tokens(
     options: TopicOptions, settings: TopicSettings, data: TrainingData, train: TrainingSet[Counted]
 ) -> np.ndarray | None:
     if not (seeds := seeding.by_name(options.seeds)):
         return None
     if not settings.takes_seeds:
         raise InputError(f'{settings.label} takes no `seeds`. Use `model="etm"`.')
-    anchors = seeding.anchors(seeds, data.vocabulary, train.sample.counts, settings.num_topics)
-    return anchors * train.growth
+    return seeding.anchors(seeds, data.vocabulary, train.sample.counts, settings.num_topics)
 
 
 def _identity(options: TopicOptions, data: TrainingData, plan: _Plan) -> list[Any]:
     """The settings that a resumed run must have too, and then its data."""
     described, inputs = saved(options) | dataclasses.asdict(plan.settings), plan.inputs
-    del described["stop_words"]  # The counts show what became of them.
+    for name in "stop_words", "negations", "deduplicate":  # The counts show what became of them.
+        del described[name]
+    if plan.calendar is None:  # They shape only its report.
+        described |= {"period": None, "day_first": None}
     vectors = inputs.embeddings.vectors if inputs.embeddings else None
     seen = [plan.everything.counts, plan.everything.periods, vectors]
     if inputs.anchors is not None:

@@ -82,6 +82,21 @@ class Guide(NamedTuple):
         points = normalize(normalize(vectors) - self.centre)
         return self.posterior(points, _capped(counts), _SOFTNESS) * vectors.any(1, keepdims=True)
 
+    def with_topics(
+        self, vectors: np.ndarray, counts: sparse.csr_matrix, shares: np.ndarray
+    ) -> Self:
+        """With more topics, given their [D, n] shares of some documents.
+
+        The training documents' spread is gone, so theirs is round, and as tight as the others'.
+        """
+        points, weights = normalize(normalize(vectors) - self.centre), shares**2 + 1e-9
+        means = points.T @ weights / weights.sum(0)
+        tightness = np.median(np.square(self.kernel).sum(0) / (-2 * self.bias).clip(1e-9))
+        words = _capped(counts).T @ weights / weights.max(0) + _WORD_PRIOR
+        more = tightness * means, -0.5 * tightness * (means**2).sum(0), np.log(words / words.sum(0))
+        pairs = zip(self[1:], more, strict=True)
+        return type(self)(self.centre, *(np.concatenate(x, -1, dtype=np.float32) for x in pairs))
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """What is saved."""
         return {

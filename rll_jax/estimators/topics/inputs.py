@@ -43,12 +43,14 @@ class FitInputs:
         run: The seed and the folder.
         embeddings: Word vectors from the user's file, if any.
         anchors: [words, topics] tokens that the topics are taken to have seen already, if any.
+        seeded: [words, topics] those of them that are seed words.
     """
 
     documents: TrainingSet[Counted]
     run: Run
     embeddings: Embeddings | None = None
     anchors: np.ndarray | None = None
+    seeded: np.ndarray | None = None
 
     @classmethod
     def of(cls, documents: Counted, run: Run) -> Self:
@@ -65,7 +67,7 @@ class FitInputs:
         growth = np.float32(self.documents.growth)
         anchors = None if self.anchors is None else self.anchors / growth
         sample = TrainingSet(self.documents.sample)
-        return FitInputs(sample, self.run.stage(name), self.embeddings, anchors)
+        return FitInputs(sample, self.run.stage(name), self.embeddings, anchors, self.seeded)
 
 
 class Earlier(NamedTuple):
@@ -76,12 +78,14 @@ class Earlier(NamedTuple):
         tokens: See `TopicSettings.tokens`.
         num_words: The size of its vocabulary, to whose end any new words were added.
         new_periods_before: How many periods were added ahead of its own.
+        new_topics: [V, n] the tokens that any further topics start from.
     """
 
     params: Any
     tokens: np.ndarray
     num_words: int
     new_periods_before: int
+    new_topics: np.ndarray
 
 
 class CorpusSize(NamedTuple):

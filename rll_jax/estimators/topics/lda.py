@@ -91,8 +91,8 @@ class LDASettings(TopicSettings):
         if self.start == "clusters":
             sample = word_statistics.sample_documents(inputs.counts, _CLUSTERED_DOCUMENTS, rng)
             clusters = word_statistics.cluster_counts(sample, self.num_topics, rng)
-            if inputs.anchors is not None:
-                clusters = seeding.steered(clusters, inputs.counts, inputs.anchors)
+            if inputs.seeded is not None:
+                clusters = seeding.steered(clusters, inputs.counts, inputs.seeded)
             clusters *= even.sum() / np.maximum(clusters.sum(0), 1)
             counts += _CLUSTERS_SHARE * (clusters - counts)
         return self.starting(counts.astype(np.float32), inputs.anchors, num_batches)
@@ -116,7 +116,9 @@ class LDASettings(TopicSettings):
     def update(self, earlier: Earlier, inputs: FitInputs) -> Update:
         """The earlier counts are both the start and the anchors."""
         seen = np.pad(earlier.params, [(0, self.num_words - earlier.num_words), (0, 0)])
-        result = self.fit(inputs, start=lambda num_batches: self.starting(seen, seen, num_batches))
+        first = np.hstack([seen, earlier.new_topics])
+        seen = np.hstack([seen, np.zeros_like(earlier.new_topics)])
+        result = self.fit(inputs, start=lambda batches: self.starting(first, seen, batches))
         params = jax.device_get(result.state.params)
         return Update(params, params.sum(0), result)
 

@@ -50,6 +50,8 @@ class VocabularyOptions:
     """Whether to find phrases, such as "climate change", and count each as one word."""
     lemmas: bool = option(False, rules.SWITCH)
     """Whether to count words by their dictionary forms."""
+    negations: bool = option(False, rules.SWITCH)
+    """Whether to keep a negation with its word, so that "does not work" counts as not_work."""
     stop_words: str | Collection[str] | None = option("auto", _STOP_WORDS)
     """Either "auto" for the language's, "english", a list of words to drop, or None."""
     extra_stop_words: Sequence[str] = option((), _WORDS)
@@ -89,9 +91,13 @@ class TopicOptions(VocabularyOptions, ModelOptions, RunOptions):
     paragraphs: bool = option(False, rules.SWITCH)
     """Whether to cut texts into paragraphs and model those. A text's proportions are then its
     paragraphs', weighted by their lengths."""
+    deduplicate: bool = option(False, rules.SWITCH)
+    """Whether texts that are exact copies count once: in training, in effects and in reports. Each
+    still gets its proportions."""
     period: str | None = None
-    """The dynamic ETM's bins: "year" (the default), "quarter", "month", or several years, as in
-    "5y"."""
+    """The bins along time: "year", "quarter", "month", or several years, as in "5y". The dynamic
+    ETM's default is "year". A static model's report also takes "week" and "day", and by default
+    suits the dates."""
     day_first: bool | None = option(None, rules.SWITCH)
     """Whether a date such as 03/04/2019 is in April. By default other dates settle it."""
     validation_share: float = option(0.0, rules.SHARE_OR_NONE)

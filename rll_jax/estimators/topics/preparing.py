@@ -10,7 +10,7 @@ from scipy import sparse
 from rll_jax import notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators.pretrained.chosen import Chosen
-from rll_jax.estimators.topics import reading, seeding
+from rll_jax.estimators.topics import copies, reading, seeding
 from rll_jax.estimators.topics.inputs import Counted
 from rll_jax.estimators.topics.options import TopicOptions, for_vocabulary
 from rll_jax.preprocessing.calendar import Calendar
@@ -80,7 +80,7 @@ def prepare(
     """
     reader = reading.Reader.for_training(options)
     with notes.collect() as said:
-        documents = _counted(options, documents, words)
+        documents = _counted(options, copies.without(documents, options), words)
         encoder = reader.choose_encoder(documents)
         data = TrainingData(reader.embedded(documents, encoder), encoder)
         if encoder:
@@ -93,9 +93,9 @@ def prepare(
 def _counted(options: TopicOptions, documents: Documents, words: Iterable[str] | None) -> Documents:
     if words is not None or documents.texts is None:
         return documents.with_vocabulary(words, **for_vocabulary(options))
-    kept = (*options.keep_words, *itertools.chain(*seeding.by_name(options.seeds).values()))
+    seeds = [*itertools.chain(*seeding.by_name(options.seeds).values())]
     with notes.collect() as said:
-        documents = documents.with_vocabulary(None, **for_vocabulary(options, keep_words=kept))
+        documents = documents.with_vocabulary(None, **for_vocabulary(options, seed_words=seeds))
     is_embedded = options.encoder is not None or documents.embeddings is not None
     if isinstance(documents.texts, Sequence) and not is_embedded:
         _check_emptiness(documents, " ".join(said))

@@ -1,7 +1,6 @@
 """From what a user passes to `Documents`, alike in training and afterwards."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any, Self
 
 from rll_jax import notes
@@ -10,6 +9,7 @@ from rll_jax.estimators.pretrained.chosen import Chosen
 from rll_jax.estimators.topics.options import MODELS, TopicOptions
 from rll_jax.estimators.topics.settings import TopicSettings
 from rll_jax.io.corpora import Corpus
+from rll_jax.io.dates import Dates, parse_dates
 from rll_jax.preprocessing import word_reader
 from rll_jax.preprocessing.documents import Documents
 
@@ -64,16 +64,14 @@ class Reader:
             name: What messages call the source of the dates.
         """
         documents = Documents.of(X)
-        if self.options.encoder is not None and isinstance(documents.texts, Iterator | list):
-            # An encoder reads the texts a second time.
-            texts = [list(text) if isinstance(text, Iterator) else text for text in documents.texts]
-            documents = dataclasses.replace(documents, texts=texts)
+        if self.options.encoder is not None or self.options.deduplicate:
+            documents = documents.listed()
         if groups is not None:
             documents = dataclasses.replace(documents, groups=groups)
         if embeddings is not None:
             documents = documents.with_embeddings(embeddings)
         if self.model.dated:
-            documents = self._dated(documents, X, times, name)
+            documents = dataclasses.replace(documents, dates=self.dates(X, times, name))
         else:
             notes.unused(f"the model {self.model.name} is static", times=times)
         if not self.options.paragraphs:
@@ -104,17 +102,18 @@ class Reader:
     def _has_markup(self) -> bool:
         return self.options.tokenizer in (None, "words")
 
-    def _dated(self, documents: Documents, X: Any, times: Any, name: str) -> Documents:
+    def dates(self, X: Any, times: Any = None, name: str = "times") -> Dates:
+        """Parses the dates that were given, or else a `Corpus`'s own."""
         known: dict[str, Any] = {"trained_zone": self.trained_zone}
         if times is None and isinstance(X, Corpus):
             if X.times is None:
                 raise InputError(f"The dynamic ETM needs dates: name {name}'s `time_column`.")
             times = X.typed_times
             known |= {"rows": X.ids, "shown": X.date_orders}
+        if times is None:
+            raise InputError("The dynamic ETM needs each document's date: give `times`.")
         given, trained = self.options.day_first, self.trained_day_first
-        return documents.dated(
-            times, day_first=given, trained_day_first=trained, name=name, **known
-        )
+        return parse_dates(times, day_first=given, trained_day_first=trained, name=name, **known)
 
 
 def check_width(documents: Documents, width: int) -> None:

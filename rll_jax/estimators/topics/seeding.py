@@ -3,8 +3,8 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
@@ -13,12 +13,13 @@ from sklearn.preprocessing import normalize
 from rll_jax import notes, rules
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators.topics.word_statistics import word_totals
-from rll_jax.evaluation import coherence
 from rll_jax.preprocessing.vocabulary import Vocabulary
 
 Seeds = Mapping[str, Iterable[str]]
 
-_LEADING_WORDS = 25
+_LEAST_SHARE_WITH_SEED = 0.2
+_LEAST_LIFT = 2.0
+_BALLAST = 1.5
 
 
 def _parsed(value: Any) -> dict[str, list[str]] | None:
@@ -86,6 +87,24 @@ def anchors(
     return (normalize(marks, "l1") * totals[:, None]).astype(np.float32)
 
 
+def ballast(counts: sparse.csr_matrix, seeded: np.ndarray) -> np.ndarray:
+    """[V, K] more pseudo-counts, which keep the topic of a small subject from taking on others.
+
+    A topic would rather grow to an even share of the corpus. So one whose documents, those with its
+    `anchors`, fall short of that is taken to have seen their particular words many times.
+    """
+    totals, result = word_totals(counts), np.zeros_like(seeded)
+    even = totals.sum() / seeded.shape[1]
+    for topic in np.flatnonzero(seeded.any(0)):
+        own = counts[counts[:, seeded[:, topic] > 0].getnnz(1) > 0]
+        # The shorter a document, the more of it is about its seed, so all weigh the same.
+        words = word_totals(normalize(own, "l1")) / own.shape[0]
+        excess = (words - _LEAST_LIFT * totals / totals.sum()).clip(0)
+        shortfall = max(even - own.sum(), 0)
+        result[:, topic] = _BALLAST * shortfall * excess / max(excess.sum(), 1e-9)
+    return result
+
+
 def document_shares(counts: sparse.csr_matrix, anchors: np.ndarray) -> np.ndarray:
     """[D, seeded topics] the share of each document's tokens that are a topic's seeds."""
     return normalize(counts, "l1") @ (anchors[:, anchors.any(0)] > 0)
@@ -106,12 +125,29 @@ def steered(clusters: np.ndarray, counts: sparse.csr_matrix, anchors: np.ndarray
     return np.hstack([scaled, clusters[:, seeded:]])
 
 
-def warn_of_strays(seeds: Seeds, vocabulary: Vocabulary, topic_word: np.ndarray) -> None:
-    """Warns of topics whose leading words hold none of their seeds."""
-    leading = coherence.top_words(topic_word[: len(seeds)], _LEADING_WORDS)
-    for (name, words), columns in zip(seeds.items(), leading, strict=True):
-        if set(columns).isdisjoint(map(vocabulary.find, words)):
+class Held(NamedTuple):
+    """How many texts a seeded topic leads, and how many of those hold one of its seeds."""
+
+    texts: int
+    with_seed: int
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether so few do that the topic is likely about something else."""
+        return self.with_seed < _LEAST_SHARE_WITH_SEED * self.texts
+
+
+def warn_of_drift(counts: Mapping[int, Held], names: Sequence[str]) -> None:
+    """Says how well each seeded topic kept to its seeds."""
+    for topic, held in counts.items():
+        said = (
+            f"The topic {names[topic]!r} is the largest in {held.texts:,} texts, of which "
+            f"{held.with_seed:,} hold one of its `seeds`."
+        )
+        if held.has_drifted:
             notes.warn(
-                f"The topic {name!r} has none of its `seeds` among its leading words, and may be "
-                "about something else. Give commoner ones, or raise `num_topics`."
+                f"{said} It has drifted, and may be about something else. Read its typical texts, "
+                "give it more seeds, or raise `num_topics`."
             )
+        else:
+            notes.add(said)

@@ -136,6 +136,10 @@ class TopicSettings(abc.ABC):
         """Trains on from an earlier fit, whose documents are gone."""
         raise NotImplementedError
 
+    def with_topics(self, count: int) -> Self:
+        """The settings for an `update` that adds so many topics."""
+        return dataclasses.replace(self, num_topics=self.num_topics + count)
+
     def embeddings_in(self, params: Any) -> tuple[np.ndarray, np.ndarray] | None:
         """Returns the words' and the topics' vectors, if the model has any."""
         return None

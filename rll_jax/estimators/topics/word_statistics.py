@@ -37,7 +37,15 @@ def topic_totals(topic_word: np.ndarray, totals: np.ndarray) -> np.ndarray:
 def cluster_counts(
     counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Clusters documents, and returns [V, clusters] word counts.
+    """Clusters documents, and returns [V, clusters] word counts."""
+    labels = cluster_labels(counts, num_clusters, rng)
+    return (_members(labels, num_clusters).tocsr() @ counts).toarray().T
+
+
+def cluster_labels(
+    counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Returns [D] each document's cluster.
 
     One run of k-means depends much on its seed. So many runs, on the leading directions of tf-idf,
     pool their centres, and Ward's method finds the groups that those fall in.
@@ -55,8 +63,7 @@ def cluster_counts(
     runs = np.clip(_POOLED_CENTRES // num_clusters, 2, 32)
     pool = np.vstack([k_means(rng.choice(points, num_clusters))[0] for _ in range(runs)])
     groups = hierarchy.fcluster(hierarchy.linkage(pool, "ward"), num_clusters, "maxclust") - 1
-    _, labels = k_means(normalize(_members(groups, num_clusters) @ pool))
-    return (_members(labels, num_clusters).tocsr() @ counts).toarray().T
+    return k_means(normalize(_members(groups, num_clusters) @ pool))[1]
 
 
 def latent_semantics(counts: sparse.csr_matrix, size: int, rng: np.random.Generator) -> np.ndarray:

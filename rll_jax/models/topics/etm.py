@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rll_jax.models import autoencoder
 from rll_jax.models.topics import bags as bags_lib
@@ -76,6 +77,21 @@ class Encoder(nn.Module):
         head = nn.Dense(2 * num_topics, dtype=self.dtype, kernel_init=nn.initializers.zeros)
         mean, log_std = jnp.split(head(nn.relu(hidden)).astype(jnp.float32), 2, axis=1)
         return mean, log_std
+
+
+def with_more_topics(encoder: Any, old: int, count: int) -> dict[str, Any]:
+    """The parameters of an `Encoder` with `inference_steps`, with zeros for further topics."""
+    # The last two layers are those that all topics share.
+    first, head = "Dense_0", f"Dense_{len(encoder) - 3}"
+    after_each_half = [old] * count + [2 * old] * count
+    return {
+        **encoder,
+        first: {
+            **encoder[first],
+            "kernel": np.insert(encoder[first]["kernel"], [old] * count, 0, 0),
+        },
+        head: {name: np.insert(x, after_each_half, 0, -1) for name, x in encoder[head].items()},
+    }
 
 
 class ETM(nn.Module):
