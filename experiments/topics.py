@@ -8,11 +8,12 @@ from rll_jax.workflows.topics import run
 from . import cli
 
 _GROUPS = {
-    "To begin": "data text_column model num_topics encoder workdir",
+    "To begin": "data text_column model num_topics encoder workdir title",
     "Your columns": "id_column keep_columns group_column effects cluster_column",
-    "Words": "language phrases lemmas extra_stop_words keep_words stop_words paragraphs "
-    "max_words min_documents max_share",
-    "Steering and checking": "seeds topic_names merge_topics drop_topics stability start_from seed",
+    "Words": "language phrases lemmas negations deduplicate extra_stop_words keep_words "
+    "stop_words paragraphs max_words min_documents max_share",
+    "Steering and checking": "seeds topic_names split_topics merge_topics drop_topics stability "
+    "start_from new_topics seed",
     "Over time": "time_column period day_first track_words topic_drift",
 }
 

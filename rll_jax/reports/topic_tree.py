@@ -8,7 +8,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 from sklearn.preprocessing import normalize
 
-_LEAST_LIKENESS_TO_MERGE = 0.35
+# A pair to merge is this share of the way from the median pair's likeness to 1.
+_LEAST_LEAD = 0.2
 _MOST_MERGES = 8
 # The parts of a split are drawn this much nearer than they are, and so join first.
 _AMONG_PARTS = 0.1
@@ -29,11 +30,11 @@ class Tree(NamedTuple):
 
     @classmethod
     def of(cls, topic_word: np.ndarray, families: Sequence[str]) -> Self:
-        """Likeness is the cosine of two topics' [K, V] probabilities.
+        """Likeness is the Bhattacharyya coefficient of two topics' [K, V] probabilities.
 
         Topics of one family are the parts of a split, and are never suggested for a merge.
         """
-        unit = normalize(topic_word.astype(float))
+        unit = normalize(np.sqrt(topic_word, dtype=float))
         likeness, is_kin = (unit @ unit.T).clip(0, 1), np.equal.outer(families, families)
         distances = (1 - likeness) * np.where(is_kin, _AMONG_PARTS, 1)
         links = hierarchy.linkage(distance.squareform(distances, checks=False), "average")
@@ -59,5 +60,6 @@ def _merges(likeness: np.ndarray) -> list[tuple[int, int, float]]:
         for topic, other in enumerate(nearest)
         if topic < other and nearest[other] == topic
     ]
-    alike = (pair for pair in pairs if pair[2] >= _LEAST_LIKENESS_TO_MERGE)
+    usual = np.median(likeness[np.triu_indices(len(likeness), 1)])
+    alike = (pair for pair in pairs if pair[2] > usual + _LEAST_LEAD * (1 - usual))
     return sorted(alike, key=lambda pair: -pair[2])[:_MOST_MERGES]

@@ -85,6 +85,7 @@ NEWER |= {
 FROM_VERSION_3 = {
     "labels": rll_jax.Classifier(**CLASSIFIER, text_columns=["note"], inner_folds=2),
     "number": rll_jax.Regressor(correction=0.5, hidden=(3,), epochs=1, inner_folds=2),
+    "grown": rll_jax.TopicModel("lda", num_topics=1, language="en", negations=True),
 }
 BY_VERSION = {1: MODELS, 2: MODELS | NEWER, 3: MODELS | NEWER | FROM_VERSION_3}
 TARGETS = {"labels": [["été", "b"], [], ["b"]] * 4, "number": np.maximum(ROWS - 3.0, 0) ** 2}
@@ -121,6 +122,8 @@ def outputs(name, model):
         )
         answers = {"words": model.vocabulary_, "topics": model.topic_word_}
         answers |= {"names": model.topic_names_} if name.startswith("edited") else {}
+        if name == "grown":
+            answers["novelty"] = model.novelty([*TEXTS[:2], "owls do not hoot", "quarks"])
         return answers | {"proportions": proportions}
     methods = ("transform", "component_weights", "reconstruct")
     return {method: getattr(model, method)(IMAGES[:2]) for method in methods}
@@ -163,6 +166,8 @@ def write(name, model, encoders):
         )
         if name.startswith("edited"):
             model.rename_topics({2: "Ünï"}).merge_topics([1, 3]).drop_topics(3)
+        if name == "grown":
+            model.split_topic(0, TEXTS).partial_fit(["owls do not hoot été"] * 6, new_topics=1)
         if name == "updated":
             model.partial_fit(["owls hoot été dogs"] * 6)
     else:

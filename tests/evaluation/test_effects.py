@@ -138,3 +138,21 @@ def test_many_levels_get_the_errors_and_freedom_of_the_plain_formulas(formula, c
         assert fitted.errors[row] == pytest.approx(np.linalg.norm(by_cluster.T @ shares, axis=0))
         assert fitted.freedom[row, 0] == pytest.approx(gram.trace() ** 2 / (gram**2).sum())
     assert fitted.values == pytest.approx(contrasts @ inverse @ shares)
+
+
+def test_a_table_of_effects_has_what_a_paper_prints():
+    frame = pd.DataFrame({"side": np.repeat(["a", "b"], 20)})
+    shares = np.random.default_rng(0).random((40, 2))
+    found = estimate(shares, frame, "side")
+    assert list(found)[-4:] == ["intercept", "intercept_std_error", "n", "df"]
+    np.testing.assert_allclose(found["intercept"], shares[:20].mean(0))
+    np.testing.assert_allclose(found["intercept_std_error"], stats.sem(shares[:20]))
+    np.testing.assert_allclose(found[["n", "df"]], [[40, 38]] * 2)
+
+
+def test_a_smooth_with_a_number_is_a_plain_spline_of_so_many_degrees():
+    rng = np.random.default_rng(0)
+    day, shares = rng.integers(100, size=300), rng.random((300, 1))
+    curve = estimate(shares, {"day": day}, "s(day, 3)")
+    cubic = np.polynomial.Polynomial.fit(day, shares[:, 0], 3)
+    np.testing.assert_allclose(curve["estimate"], cubic(curve["at"]) - cubic(day.min()))

@@ -7,19 +7,8 @@ LENGTHS = np.array([1, 0, 30, 30, 30])
 GROUPS = np.array([0, 1, 0, 2, -1])
 
 
-def test_shares_leave_out_empty_documents_and_keep_gaps():
-    np.testing.assert_allclose(topic_summaries.shares(PROPORTIONS, LENGTHS), [0.55, 0.45])
-    shares, counts = topic_summaries.shares_by_group(PROPORTIONS, LENGTHS, GROUPS, 4)
-    np.testing.assert_allclose(shares[:, 0], [0.9, np.nan, 0.3, np.nan])
-    assert counts.tolist() == [2, 0, 1, 0]
-
-
-def test_shares_hold_steady_when_a_period_has_half_the_documents():
-    proportions = np.tile([[0.9, 0.1], [0.3, 0.7]], (3, 1))
-    periods = np.array([0, 0, 0, 0, 1, 1])
-    shares, counts = topic_summaries.shares_by_group(proportions, np.ones(6), periods, 2)
-    np.testing.assert_allclose(shares, [[0.6, 0.4], [0.6, 0.4]])
-    assert counts.tolist() == [4, 2]
+def test_a_document_is_quoted_for_one_topic_alone():
+    assert topic_summaries.distinct_documents(PROPORTIONS, LENGTHS, 2).tolist() == [[2, -1], [4, 3]]
 
 
 def test_typical_documents_are_never_empty_or_one_word():

@@ -10,6 +10,7 @@ from PIL import Image
 
 from rll_jax.errors import InputError
 from rll_jax.reports import figures, timeline
+from rll_jax.reports.period_shares import PeriodShares
 from rll_jax.reports.topic_results import Results, Timeline
 from rll_jax.reports.topics import build
 
@@ -78,7 +79,7 @@ def test_the_reader_picks_a_topic_a_word_and_a_period(tmp_path, results, visit, 
     assert texts("#snapshots b") == ["2000", "2001", "2005"]
 
     tab.select_option("#pick-topic", "1")
-    assert texts("#share-readout > *") == ["2005", "80% of 1 document"]
+    assert texts("#share-readout > *") == ["2005", "80% of 1 text"]
     assert texts("#chosen button") == ["w19", hostile, "__proto__"]
     assert texts("#rose td") == [hostile, "5.89%", "9.89%"]
 
@@ -113,11 +114,11 @@ def test_values_are_read_by_keyboard_and_by_touch(tmp_path, results, visit):
         return tab.locator(f"#{name}-readout > *").all_text_contents()
 
     tab.press("#share-period", "ArrowLeft")
-    assert readout("share") == ["2001", "60% of 1 document"]
+    assert readout("share") == ["2001", "60% of 1 text"]
     tab.press("#share-period", "Home")
-    assert readout("share") == ["2000", "80% of 2 documents"]
+    assert readout("share") == ["2000", "80% (0% to 100%) of 2 texts"]
     tab.locator("#count-chart rect").nth(1).tap()
-    assert readout("share") == ["2001", "60% of 1 document"]
+    assert readout("share") == ["2001", "60% of 1 text"]
     tab.press("#word-period", "ArrowLeft")
     assert readout("word")[:3:2] == ["2001", "warming 6.8% (3.4% to 13.6%)"]
     tab.locator("#word-chart circle").first.tap(force=True)
@@ -187,7 +188,8 @@ def test_many_periods_thin_the_page_but_not_the_tables_and_copy_nothing_big(rng,
         timeline=Timeline(periods=range(100), document_periods=np.arange(100)),
     )
     tracemalloc.start()
-    data, tables = timeline.build(results, results.timeline)
+    by_period = PeriodShares.of(results, results.timeline)
+    data, tables = timeline.build(results, results.timeline, by_period)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < results.topic_word.nbytes / 2

@@ -120,7 +120,7 @@ def test_every_part_shows_and_hostile_text_stays_text(
         results,
         vocabulary=[hostile, *results.vocabulary[1:]],
         ids=[hostile] * 40,
-        texts=[hostile] * 40,
+        texts=[f"{hostile} {i}" for i in range(40)],
         scores={"perplexity": 1234.5, "kl": None, "npmi": np.nan, hostile: 2.0},
         scored_on=hostile,
         coherence=np.array([0.1, 0.2, np.nan]),
@@ -134,11 +134,11 @@ def test_every_part_shows_and_hostile_text_stays_text(
     tab = visit(build(results).save(tmp_path))
     targets = tab.eval_on_selector_all("nav a", "links => links.map(link => link.hash.slice(1))")
     assert targets == tab.eval_on_selector_all("section", "parts => parts.map(part => part.id)")
-    assert len(targets) == 9
+    assert len(targets) == 10
     assert tab.locator("#scores b").all_inner_texts() == ["1,234", "2"]
     assert tab.inner_text("#comparison .best th") == "3"
     tab.click("#map .wide a[href='#topic-0'] .index")
     tab.click("article:target summary")
-    assert tab.inner_text("article:target blockquote p") == hostile
+    assert tab.inner_text("article:target blockquote p") == f"{hostile} 2"
     assert pd.read_csv(tmp_path / "topic_words.csv")["word"][0] == f"'{hostile}"
     assert pd.read_csv(tmp_path / "nearest_words.csv")["topic"].count() == 3

@@ -100,7 +100,7 @@ def test_long_texts_become_paragraphs_and_a_stop_list_is_used(articles, tmp_path
     np.testing.assert_allclose(read(folder / "text_topics.csv").sum(axis=1), 1, 1e-5)
     apply.run(model_dir=folder / "model", data=tmp_path / "texts", output=tmp_path / "out.csv")
     applied, trained = pd.read_csv(tmp_path / "out.csv"), pd.read_csv(folder / "text_topics.csv")
-    pd.testing.assert_frame_equal(applied, trained)
+    pd.testing.assert_frame_equal(applied.iloc[:, :-1], trained)
     assert word not in rll_jax.load(folder / "model").vocabulary_
 
 
@@ -122,7 +122,9 @@ def test_counts_with_another_vocabulary_are_matched_by_word(tmp_path):
     ("options", "message"),
     [
         ({"model": "dynamic_etm"}, "`time_column`"),
-        ({"time_column": "year"}, '`model="dynamic_etm"`'),
+        ({"time_column": "year", "period": "fortnight"}, "`period`"),
+        ({"time_column": "region"}, "not a date"),
+        ({"new_topics": 1}, "`start_from`"),
         ({"model": "dynamic_etm", "time_column": "region"}, r"articles.csv, row 2: .* not a date"),
         ({"stop_words": "french"}, "`stop_words`"),
     ],

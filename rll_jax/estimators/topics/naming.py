@@ -76,7 +76,7 @@ def _ranked(
             weight = np.mean([weights[column] for column in map(find, run) if column in weights])
             scores[" ".join(run)] = _PHRASE_BONUS * weight**0.5 * (count / len(texts)) ** 0.5
     # A pair of words with a comma stands in where no phrase is common.
-    others = [word for word in words[1:] if word[:4] != words[0][:4]] or words[1:]
+    others = [word for word in words[1:] if not _are_alike(word, words[0])] or words[1:]
     for place, other in enumerate(others[:3]):
         scores[f"{words[0]}, {other}"] = 0.8 - 0.1 * place
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
@@ -92,10 +92,16 @@ def _runs(
     for start in (place for place, column in enumerate(columns) if column in weights):
         for end in range(start + 1, min(start + _LONGEST_PHRASE, len(words))):
             last = columns[end]
-            if last in weights and last not in columns[start:end]:
+            if last in weights and not any(_are_alike(x, words[end]) for x in words[start:end]):
                 yield tuple(words[start : end + 1])
             elif last is not None or not words[end]:
                 break
+
+
+def _are_alike(word: str, other: str) -> bool:
+    """Whether they may be forms of one word, as "car" and "cars" are."""
+    length = min(len(word), len(other), 4)
+    return word == other or (length > 2 and word[:length] == other[:length])
 
 
 _plain = functools.lru_cache(1 << 16)(phrases.plain_words)

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse, stats
+from scipy.sparse import csgraph
 from sklearn.preprocessing import normalize
 
 from rll_jax.estimators.topics import assignments, word_statistics
@@ -22,14 +23,14 @@ _OLD_PRIOR, _NEW_PRIOR = 1.0, 0.1
 # A word has surged if so many times the expected documents hold it, and chance hardly explains it.
 _LEAST_SURGE = 3
 _MOST_CHANCE = 1e-3
-# A theme is new if this share of its leading words' tokens are of words that have surged.
-_LEADING_WORDS = 15
-_LEAST_SURGED_SHARE = 0.4
-_LEAST_SHARE_OF_DOCUMENT = 0.25
+# A theme's average document must hold so many of its leading words, and of those that have surged.
+_LEADING_WORDS = 5
+_LEAST_WORDS_HELD = 1.1
+_LEAST_SHARE_OF_DOCUMENT = 0.2
 _LEAST_DOCUMENTS = 5
 _LEAST_SHARE_OF_DOCUMENTS = 0.005
-# Two themes whose words have a cosine above this are one.
-_MOST_LIKENESS = 0.4
+# Two themes are one if the documents of one hold the other's words this often, beside its own.
+_LEAST_OVERLAP = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Themes:
 
     def leading_words(self, count: int) -> list[list[str]]:
         """For each, the words that most exceed what was expected."""
-        scores = self.counts * np.log1p(self.counts / self.expected[:, None])
+        scores = _excess(self.counts, self.expected)
         best = np.argsort(-scores, 0, kind="stable")[:count].T
         return [[self.words[w] for w in some if scores[w, k] > 0] for k, some in enumerate(best)]
 
@@ -86,7 +87,11 @@ class _Evidence:
         self._holders = self._old.getnnz(0)
         self.expected = self._expected(new)
         chances = stats.poisson.sf(self._holders - 1, self.expected)
-        self._has_surged = (self._holders > _LEAST_SURGE * self.expected) & (chances < _MOST_CHANCE)
+        least = np.maximum(_LEAST_SURGE * self.expected, _LEAST_DOCUMENTS)
+        self._has_surged = (self._holders >= least) & (chances < _MOST_CHANCE)
+        # The words that a given vocabulary lacks may have been common all along.
+        self._has_surged[known.shape[1] :] &= model.vocabulary.is_chosen
+        self._present = assignments.with_entries(self._old, np.ones(self._old.nnz, np.float32))
 
     def _expected(self, new: NewDocuments) -> np.ndarray:
         """As in training, but more where the documents are longer or more of a word's topics."""
@@ -103,7 +108,7 @@ class _Evidence:
         """[W, count] the words of clusters of the more novel documents."""
         is_shared = self._holders > 1
         is_evidence = self._has_surged if self._has_surged.sum() >= count else is_shared
-        present = assignments.with_entries(self._old, np.ones(self._old.nnz, np.float32))
+        present = self._present
         keys = present[:, is_evidence if is_evidence.any() else self._holders > 0]
         rows = np.flatnonzero(keys.getnnz(1))
         scores = self._novelty[rows] * np.sqrt(keys.getnnz(1)[rows] / present.getnnz(1)[rows])
@@ -119,13 +124,12 @@ class _Evidence:
             counts, shares = self.fitted(self.clusters(min(_CANDIDATES, self._has_surged.sum())))
         least = max(_LEAST_DOCUMENTS, _LEAST_SHARE_OF_DOCUMENTS * total)
         while counts.shape[1]:
-            sizes = np.bincount(_labels(shares) + 1, minlength=counts.shape[1] + 1)[1:]
-            is_kept = (sizes >= least) & (self._surged_shares(counts) >= _LEAST_SURGED_SHARE)
-            fewer = _merged(counts, self._has_surged)
+            members = _labels(shares)[:, None] == np.arange(counts.shape[1])
+            held = self._words_held(counts, members)
+            is_clear = (members.sum(0) >= least) & (held.diagonal() >= _LEAST_WORDS_HELD)
+            fewer = _merged(counts, held, is_clear)
             if fewer.shape == counts.shape:
-                if is_kept.all():
-                    break
-                fewer = counts[:, is_kept]
+                break
             counts, shares = self.fitted(fewer)
         return counts, shares
 
@@ -148,11 +152,15 @@ class _Evidence:
             counts, tokens = by_word @ taken, by_document @ taken
         return counts, tokens / (lengths + _OLD_PRIOR)
 
-    def _surged_shares(self, counts: np.ndarray) -> np.ndarray:
-        scores = counts * np.log1p(counts / self.expected[:, None])
-        leading = np.argsort(-scores, 0)[:_LEADING_WORDS]
-        tokens = np.take_along_axis(counts, leading, 0)
-        return (tokens * self._has_surged[leading]).sum(0) / tokens.sum(0).clip(1e-9)
+    def _words_held(self, counts: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """[M, M] how many of a row's leading, surged words the average member of a column holds."""
+        shares = self._present.T @ normalize(members.astype(np.float32), "l1", axis=0)
+        leading = np.argsort(-_excess(counts, self.expected), 0)[:_LEADING_WORDS]
+        return (shares * self._has_surged[:, None])[leading].sum(0)
+
+
+def _excess(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return counts * np.log1p(counts / expected[:, None])
 
 
 def _labels(shares: np.ndarray) -> np.ndarray:
@@ -160,9 +168,8 @@ def _labels(shares: np.ndarray) -> np.ndarray:
     return np.hstack([floor, shares]).argmax(1) - 1
 
 
-def _merged(counts: np.ndarray, is_compared: np.ndarray) -> np.ndarray:
-    """Adds each theme to an earlier one whose surged words are like its own."""
-    vectors = normalize(counts[is_compared].T)
-    is_alike = (vectors @ vectors.T > _MOST_LIKENESS) | np.eye(len(vectors), dtype=bool)
-    firsts = is_alike.argmax(1)
-    return counts @ (firsts[:, None] == np.unique(firsts))
+def _merged(counts: np.ndarray, held: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
+    """The clear themes, with any others added whose documents often hold their words."""
+    is_within = (held >= _LEAST_OVERLAP * held.diagonal()[:, None]) & is_clear[:, None]
+    _, families = csgraph.connected_components(is_within)
+    return counts @ (families[:, None] == np.unique(families[is_clear]))

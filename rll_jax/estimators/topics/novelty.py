@@ -40,12 +40,15 @@ class NewDocuments:
 
     @classmethod
     def of(cls, model: FittedTopics, documents: Documents) -> Self:
-        """Reads the texts a second time. A given vocabulary is taken to hold all that matters."""
+        """Reads any texts a second time."""
         words: list[str] = []
         unknown = sparse.csr_matrix((len(documents), 0))
-        if model.vocabulary.is_chosen and documents.texts is not None:
-            stops = model.options.stop_words, model.options.extra_stop_words
-            words, unknown = model.vocabulary.count_others(documents.texts, *stops)
+        if documents.texts is not None:
+            stops, extra = model.options.stop_words, model.options.extra_stop_words
+            # With a vocabulary that was given, the texts' language was never sought.
+            if isinstance(stops, str) and not model.vocabulary.reader.languages:
+                stops = "english"
+            words, unknown = model.vocabulary.count_others(documents.texts, stops, extra)
         return cls(model, documents, model.assigned(documents), words, unknown)
 
     @property
