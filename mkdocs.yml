@@ -40,6 +40,8 @@ nav:
   - Tutorials: # docs/notebook_pages.py makes each from the notebook of that name.
       - tutorials/losses.md
       - tutorials/service.md
+      - tutorials/speeches.md
+      - tutorials/reviews.md
       - tutorials/imbalanced_mnist.md
       - tutorials/lima.md
   - Using it:
@@ -51,6 +53,7 @@ nav:
       - serving.md
       - onnx.md
       - topics.md
+      - themes.md
       - encoders.md
       - binaries.md
       - inputs.md

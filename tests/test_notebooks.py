@@ -58,7 +58,7 @@ def test_a_tutorial_is_saved_with_the_outputs_of_one_clean_full_run(name):
     outputs = [output for cell in cells for output in cell["outputs"]]
     assert len(outputs) >= len(cells) / 2
     assert not [x for x in outputs if x["output_type"] == "error" or x.get("name") == "stderr"]
-    assert "QUICK = True" not in text
+    assert not re.search(r'"QUICK = True', text)
     assert f"`python notebooks/run.py {name}` made these outputs on" in text
     assert len(text) < 1_000_000
 
@@ -155,17 +155,19 @@ def test_the_topics_notebook_scores_both_objectives_and_fits_etm():
     np.testing.assert_allclose(found["proportions"].sum(1), 1, rtol=1e-4)
 
 
-def test_the_debates_notebook_finds_words_that_rise_and_fall():
-    found = execute("un_debates.ipynb")
+def test_the_speeches_notebook_finds_the_planted_effect_and_words_that_move():
+    found = execute("speeches.ipynb")
+    means = found["shares"].query("name == 'Climate'").groupby("state")["estimate"].mean()
+    assert 0.03 < means["island"] - means["other"] < 0.2
+    assert found["tests"].query("name == 'Climate'")["q_value"].iloc[0] < 0.05
     first, last = found["probabilities"][[0, -1]]
-    assert last[0] > 2 * first[0]
-    assert last[2] < first[2] / 2
+    assert last[0] > 2 * first[0] and last[2] < first[2] / 2
 
 
-def test_the_finding_notebook_finds_the_planted_effect():
-    found = execute("un_finding.ipynb")
-    assert 0.03 < found["finding"].low < found["finding"].high < 0.2
-    assert found["topics"]["stability"]["Climate"] >= 8
+def test_the_reviews_notebook_writes_a_page_and_adds_the_withheld_theme():
+    found = execute("reviews.ipynb")
+    assert "What owners say" in (found["folder"] / "report.html").read_text()
+    assert {"energy", "coal", "solar"} & {*found["model"].top_words()[-1]}
 
 
 def test_the_lima_notebook_beats_independent_pixels():

@@ -52,7 +52,7 @@ def save_top_words(
     """
     shown = spread(np.arange(len(periods)), num_periods)
     top = topic_summaries.largest(topic_word[shown, topic], num_words)
-    figure = Figure(figsize=(max(1.7 * len(shown), 5), 0.25 * top.shape[1] + 1.5))
+    figure = plots.Picture(figsize=(max(1.7 * len(shown), 5), 0.25 * top.shape[1] + 1.5))
     axes = figure.add_axes((0.01, 0.01, 0.98, 0.98))
     axes.set(xlim=(-0.5, len(shown) - 0.5), ylim=(top.shape[1] + 2, -4))
     axes.set_axis_off()
@@ -120,7 +120,7 @@ def word_trends(
     changed = np.hstack(topic_summaries.risers_and_fallers(topic_word, 2))
     columns = min(len(words), 4)
     rows = math.ceil(len(words) / columns)
-    figure = Figure(figsize=(3.3 * columns, 3 * rows))
+    figure = plots.Picture(figsize=(3.3 * columns, 3 * rows))
     figure.set_layout_engine("constrained", h_pad=0.1, hspace=0.06)
     time = np.arange(len(periods))
     for panel, (topic, chosen) in enumerate(words.items()):

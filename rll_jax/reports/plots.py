@@ -40,6 +40,14 @@ _RULE = "#dfe3e8"
 _IN_THE_DARK = dict(zip(COLOURS, DARK_COLOURS, strict=True)) | {_RULE: "#36414e"}
 
 
+class Picture(Figure):
+    """A figure that shows itself in a notebook, whether or not pyplot was ever used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+
 class Plot(NamedTuple):
     """One picture for a light page and one for a dark page, since an image cannot inherit CSS."""
 
@@ -181,7 +189,7 @@ def thumbnail(image: pictures.Photo) -> str:
 
 def _axes(xlabel: str, ylabel: str = "", *, width: float = 3.6) -> Axes:
     # Fixed margins spare a layout pass, and line up the plots of one row.
-    axes = Figure(figsize=(width, 2.5)).add_axes((0.6 / width, 0.17, 1 - 0.7 / width, 0.76))
+    axes = Picture(figsize=(width, 2.5)).add_axes((0.6 / width, 0.17, 1 - 0.7 / width, 0.76))
     style(axes)
     axes.set_xlabel(xlabel, color=MUTED, fontsize=8.5)
     axes.set_ylabel(ylabel, color=MUTED, fontsize=8.5)

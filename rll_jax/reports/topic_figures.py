@@ -73,7 +73,7 @@ def panels(view: Curves, names: Sequence[str]) -> Figure:
     columns = min(len(topics), 4 if len(topics) < 25 else 6)
     rows = math.ceil(len(topics) / columns)
     width, height = _PANEL_WIDTH * columns + 0.4, _PANEL_HEIGHT * rows + 0.8
-    figure = Figure(figsize=(width, height))
+    figure = plots.Picture(figsize=(width, height))
     edges = {"left": 0.75 / width, "right": 1 - 0.35 / width, "top": 1 - 0.6 / height}
     grid = figure.add_gridspec(
         rows, columns, bottom=0.6 / height, wspace=0.35, hspace=0.55, **edges
@@ -109,7 +109,7 @@ def tree(joined: Tree, names: Sequence[str]) -> Figure:
 def topic_map(layout: Mapping[str, Any]) -> Figure:
     """The page's map."""
     width, height = layout["size"]
-    figure = Figure(figsize=(width / 100 + 0.5, height / 100 + 0.5))
+    figure = plots.Picture(figsize=(width / 100 + 0.5, height / 100 + 0.5))
     left, bottom = 40 / (width + 50), 40 / (height + 50)
     axes = figure.add_axes((left, bottom, width / (width + 50), height / (height + 50)))
     axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
@@ -127,7 +127,7 @@ def _rows(names: Sequence[str], label: str, spacing: float = 1) -> Axes:
     """Axes with a named row for each topic. Fixed margins spare a layout pass."""
     height = min(_ROW * spacing * len(names), 100) + 0.85
     box = _NAMES / _WIDTH, 0.7 / height, 1 - (_NAMES + 0.25) / _WIDTH, 1 - 0.85 / height
-    axes = Figure(figsize=(_WIDTH, height)).add_axes(box)
+    axes = plots.Picture(figsize=(_WIDTH, height)).add_axes(box)
     plots.style(axes, grid="x")
     axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[])
     axes.set_xlabel(label, size=9)

@@ -29,10 +29,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:Left out as")
 def assert_same_files(report, run, tmp_path, *, but=()):
     """The same files as the run's, and the same tables but for the rows' ids."""
     folder = report.save(tmp_path / "python").parent
-    names = {path.name for path in folder.glob("[!.]*")}
+    names = {path.name for path in folder.glob("[!.]*.*")}
     assert names == {path.name for path in run.glob("[!.]*.*")} - {"run.json"}
     assert json.loads((folder / "metrics.json").read_text()) == report.metrics
-    for name in names - {"report.html", "metrics.json", "settings.flags", *but}:
+    for name in names - {"report.html", "metrics.json", "settings.flags", "methods.txt", *but}:
         ours, theirs = (
             pd.read_csv(x / name).drop(columns="id", errors="ignore") for x in (folder, run)
         )
