@@ -26,7 +26,7 @@ def of(matrix: ModelMatrix) -> list[Contrast]:
     for term in filter(matrix.variables, matrix.spec.terms):
         if not matrix.smoothed(term):
             contrasts = _coefficients(term, matrix)
-        elif len(matrix.variables(term)) == 1:
+        elif len(term.factors) == 1:
             contrasts = _changes(term, matrix)
         else:
             contrasts = _gaps(term, matrix)

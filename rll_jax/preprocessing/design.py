@@ -23,7 +23,7 @@ _MOST_GROUPS = 50
 # A number with more values than this makes groups by its quantiles.
 _MOST_VALUES_AS_GROUPS = 7
 _GROUP_QUANTILES = (0.1, 0.5, 0.9)
-# A test cannot use the smoothness that the data chose, so its curves all have so many knots.
+# A test cannot use the smoothness that the data chose, so a tested curve has so many knots.
 _TESTED_KNOTS = 12
 
 
@@ -80,8 +80,12 @@ class Design:
                 model = ModelMatrix.of(aliased.plain, used)
                 _check_finite(model.values, model.labels)
                 roughness = model.roughness()
+                # The prior would hide that a slope is a part of its own covariate's curve.
+                lines = ModelMatrix.of(aliased.plain, used, most_knots=2) if roughness else None
         except InputError as error:
             raise InputError(_likely_cause(aliased, used) or aliased.named(str(error))) from None
+        if lines:
+            _check_rank(lines.values, [], list(map(aliased.named, lines.labels)))
         _check_rank(model.values, roughness, list(map(aliased.named, model.labels)))
         shown = pd.DataFrame({alias: read[name].shown for alias, name in aliased.columns.items()})
         return cls(aliased, rows, pd.factorize(codes[rows])[0], shown.iloc[rows], model, roughness)
@@ -114,15 +118,19 @@ class Design:
         return f"The terms are {self.aliased.formula}, for {texts:,} texts {related}."
 
     def terms(self) -> Iterator[Term]:
-        """What can be tested as a whole."""
-        model = ModelMatrix.of(self.aliased.plain, self.model.used, _TESTED_KNOTS)
-        places = model.spec.term_indices
-        for term in filter(model.variables, model.spec.terms):
-            others = (x for x in model.spec.terms if not {*term.factors} <= {*x.factors})
+        """What can be tested as a whole.
+
+        The curves that are held fixed keep all their knots. What a coarser one missed of a burst
+        would be credited to any group that writes more at that time.
+        """
+        fine = self.model
+        coarse = ModelMatrix.of(self.aliased.plain, fine.used, _TESTED_KNOTS)
+        for term in filter(fine.variables, fine.spec.terms):
+            others = (x for x in fine.spec.terms if not {*term.factors} <= {*x.factors})
             yield Term(
                 self.aliased.named(str(term)),
-                model.values[:, places[term]],
-                model.values[:, [place for other in others for place in places[other]]],
+                coarse.values[:, coarse.spec.term_indices[term]],
+                fine.values[:, [place for x in others for place in fine.spec.term_indices[x]]],
             )
 
     def settings(self, along: str, by: str | None = None) -> tuple[pd.DataFrame, np.ndarray]:

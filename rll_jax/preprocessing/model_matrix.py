@@ -18,7 +18,9 @@ from rll_jax.io import cells
 
 _LEAST_KNOTS, _MOST_KNOTS = 4, 50
 _TEXTS_PER_KNOT = 10
+_TEXTS_PER_COLUMN = 2
 _MOST_SMOOTH_COLUMNS = 600
+_DEFAULT_DF = 5
 _MOST_PARTNER_ROWS = 300
 _ROWS_AT_ONCE = 20_000
 # A smooth with no number after its column, so that the data is to choose how much it bends.
@@ -33,7 +35,8 @@ class ModelMatrix:
         used: The covariates, under the names that the formula has for them.
         centres: The means of the numbers in interactions. They are subtracted, so that a partner's
             effect is that at the mean.
-        knots: The most that a free smooth has.
+        knots: The most that a free smooth has. It is 0 if the formula has a smooth of several
+            covariates, or two in one term: then a smooth has 5 degrees of freedom by default.
         spec: formulaic's record of the terms and their codings.
         values: [N, P].
     """
@@ -47,13 +50,13 @@ class ModelMatrix:
     @classmethod
     def of(cls, formula: str, used: pd.DataFrame, most_knots: int = _MOST_KNOTS) -> Self:
         """Runs the formula's code."""
+        formula = re.sub(r"\bs\(\s*x\s*=", "s(", formula)  # formulaic passes it by position.
         terms = [[*map(str, term.factors)] for term in formulaic.Formula(formula)]
         transformed = " ".join(x for term in terms for x in term if x not in used)
         in_interactions = {x for term in terms if len(term) > 1 for x in term}
         crossed = {x for x in in_interactions if x in used and x not in transformed}
         centres = {x: used[x].mean() for x in crossed if used[x].dtype.kind == "f"}
-        room = min(len(used) // _TEXTS_PER_KNOT, _MOST_SMOOTH_COLUMNS) // _curve_count(terms, used)
-        knots = int(np.clip(room, _LEAST_KNOTS, most_knots))
+        knots = 0 if _has_surface(terms, used) else min(_knot_count(terms, used), most_knots)
         matrix = formulaic.model_matrix(
             formula, _centred(used, centres), context=_context(knots), na_action="raise"
         )
@@ -71,7 +74,9 @@ class ModelMatrix:
     def smoothed(self, term: Any, *, only_free: bool = False) -> list[str]:
         """Those of them that it takes a smooth of."""
         factors = [str(x) for x in term.factors if str(x).startswith("s(")]
-        factors = [x for x in factors if not only_free or _FREE_SMOOTH.fullmatch(x)]
+        factors = [
+            x for x in factors if not only_free or (self.knots and _FREE_SMOOTH.fullmatch(x))
+        ]
         return [name for name in self.variables(term) if any(name in x for x in factors)]
 
     def partners(self, names: Collection[str]) -> list[str]:
@@ -144,18 +149,21 @@ def _centred(rows: pd.DataFrame, centres: dict[str, float]) -> pd.DataFrame:
     return rows.assign(**{name: rows[name] - centre for name, centre in centres.items()})
 
 
-def _curve_count(terms: list[list[str]], used: pd.DataFrame) -> int:
-    """About how many curves some terms' factors make, and at least 1."""
-    count = 0
+def _has_surface(terms: list[list[str]], used: pd.DataFrame) -> bool:
+    """Whether the factors of any term smooth several covariates."""
+    smooths = ("".join(x for x in factors if x.startswith("s(")) for factors in terms)
+    return any(sum(name in smooth for name in used) > 1 for smooth in smooths)
+
+
+def _knot_count(terms: list[list[str]], used: pd.DataFrame) -> int:
+    """As many as the texts can place, unless the groups' curves would make too many columns."""
+    curves = 0
     for factors in terms:
-        if sum(x.startswith("s(") for x in factors) > 1 and any(
-            map(_FREE_SMOOTH.fullmatch, factors)
-        ):
-            raise InputError("Two smooths in one term each need a number, as in s(age, 4).")
         if any(map(_FREE_SMOOTH.fullmatch, factors)):
             crossed = (x for x in used.select_dtypes("category") if x in "".join(factors))
-            count += int(np.prod([used[x].nunique() - 1 for x in crossed]))
-    return max(count, 1)
+            curves += int(np.prod([used[x].nunique() - 1 for x in crossed]))
+    room = min(len(used) // _TEXTS_PER_COLUMN, _MOST_SMOOTH_COLUMNS) // max(curves, 1)
+    return max(min(len(used) // _TEXTS_PER_KNOT, room), _LEAST_KNOTS)
 
 
 @functools.cache
@@ -164,7 +172,10 @@ def _context(knots: int) -> dict[str, Any]:
     def smooth(x: pd.Series, df: int | None = None, _state: Any = None) -> np.ndarray:
         values = np.asarray(x, float)
         if not _state:
-            _state["basis"] = _free_basis(values, knots) if df is None else _fixed_basis(values, df)
+            if df is None and knots:
+                _state["basis"] = _free_basis(values, knots)
+            else:
+                _state["basis"] = _fixed_basis(values, _DEFAULT_DF if df is None else df)
             _state["mean"] = _state["basis"](values).mean(0)
         return _state["basis"](values) - _state["mean"]
 

@@ -84,6 +84,7 @@ class Results(page.About):
         group_name: That column's name.
         timeline: If the documents have dates.
         whole: The texts, if the documents are their paragraphs.
+        sampled_from: If the texts are a sample, how many there are in all.
         clusters: For each text, a number that related ones share.
         is_left_out: For each text, whether it is a copy that does not count.
         numbers: For each text, its values in some columns whose means are wanted; NaN for none.
@@ -119,6 +120,7 @@ class Results(page.About):
     group_name: str = "group"
     timeline: Timeline | None = None
     whole: Texts | None = None
+    sampled_from: int | None = None
     clusters: np.ndarray | None = None
     is_left_out: np.ndarray | None = None
     numbers: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)

@@ -49,10 +49,11 @@ class Themes(NamedTuple):
 
     Attributes:
         shares: [K] their mean parts of a text.
-        texts: [K] in how many each is the largest.
+        texts: [K] in how many each is the largest, and larger than any dropped ones together.
         numbers: For some of the user's columns, their means in those texts.
         overall: The means of those columns in all the texts.
         trends: If the texts have dates.
+        is_sampled: Whether all this is of a sample of the texts.
     """
 
     shares: Means
@@ -60,13 +61,15 @@ class Themes(NamedTuple):
     numbers: dict[str, Means]
     overall: dict[str, float]
     trends: Trends | None
+    is_sampled: bool
 
     @classmethod
     def of(cls, results: Results) -> Self:
         """Summarises the texts that count."""
         proportions = results.all_texts.proportions
         count, everything = proportions.shape[1], np.zeros(len(proportions), int)
-        leaders = np.where(results.is_counted, proportions.argmax(1), -1)
+        is_led = proportions.max(1) >= 1 - proportions.sum(1)  # The rest is in dropped topics.
+        leaders = np.where(results.is_counted & is_led, proportions.argmax(1), -1)
         numbers, overall = {}, {}
         for name, values in results.numbers.items():
             groups = np.where(np.isfinite(values), leaders, -1)
@@ -77,7 +80,7 @@ class Themes(NamedTuple):
                 overall[name] = values[groups >= 0].mean()
         shares = Means(*(x[0] for x in Means.of_shares(results, everything, 1)))
         texts = np.bincount(leaders[leaders >= 0], minlength=count)
-        return cls(shares, texts, numbers, overall, _trends(results))
+        return cls(shares, texts, numbers, overall, _trends(results), bool(results.sampled_from))
 
     @property
     def shown_numbers(self) -> list[str]:
@@ -86,7 +89,7 @@ class Themes(NamedTuple):
 
     def columns(self) -> dict[str, Any]:
         """What topics.csv gains."""
-        columns: dict[str, Any] = {"texts": self.texts}
+        columns: dict[str, Any] = {"sampled_texts" if self.is_sampled else "texts": self.texts}
         columns |= {"share_low": self.shares.low, "share_high": self.shares.high}
         if trends := self.trends:
             columns["trend"] = trends.directions

@@ -60,13 +60,18 @@ class Scan(Generic[_Batch]):
         """Whether the sample is all the rows."""
         return self.remainder is NO_REMAINDER
 
+    @property
+    def num_rows(self) -> int:
+        """How many there are in all, if they do not fit."""
+        return sum(self.label_counts.values())
+
     def tell(self, sampled: int, use: str) -> None:
         """Says so if the data was too large, and what so many rows in memory were used for."""
         if not self.is_whole:
             notes.add(
                 notes.Tip(
                     f"The data takes {self.size / 1e6:,.0f} MB, over `in_memory_mb`, so its "
-                    f"{sum(self.label_counts.values()):,} rows were read from disk. A sample of "
+                    f"{self.num_rows:,} rows were read from disk. A sample of "
                     f"{sampled:,} {use}"
                 )
             )

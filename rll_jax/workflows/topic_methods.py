@@ -54,13 +54,15 @@ def paragraph(model: FittedTopics, results: Results) -> str:
     settings = [f"{x}={resolved[x]}" for x in _SETTINGS if x in resolved and x not in unused]
     seed, texts = model.options.random_state, results.is_counted.sum()
     related = "with texts taken to be independent" if results.clusters is None else "with clusters"
+    sampled = f", drawn at random from {results.sampled_from:,}" if results.sampled_from else ""
     sentences = [
         f"We fitted {name} {cite(paper)} with {model.settings.num_topics} topics, using rll_jax "
         f"{rll_jax.__version__} on JAX {jax.__version__} (seed={seed}, {', '.join(settings)}).",
+        _update(results),
         f"A random {share:.0%} of the texts was held out of training." if share else "",
         *_preparation(model, results),
-        f"Shares are means over {texts:,} texts, each of which counts once. Their 95% intervals "
-        f"use CR2 errors {cite(_ERRORS)}, {related}, and take the topics as known.",
+        f"Shares are means over {texts:,} texts{sampled}, each of which counts once. Their 95% "
+        f"intervals use CR2 errors {cite(_ERRORS)}, {related}, and take the topics as known.",
     ]
     if results.effects is not None:
         sentences += [
@@ -79,6 +81,14 @@ def paragraph(model: FittedTopics, results: Results) -> str:
         sentences.append(f"Groups' wording was compared by log-odds ratios {cite(_WORDING)}.")
     listed = (f"[{number}] {work}." for number, work in enumerate(references, 1))
     return "\n".join([" ".join(filter(None, sentences)), "", *listed, ""])
+
+
+def _update(results: Results) -> str:
+    if not results.settings.get("start_from"):
+        return ""
+    count = results.settings.get("new_topics")
+    added = f", and added {count} of the topics" if count else ""
+    return f"This fit carried on from a model of earlier texts{added}."
 
 
 def _preparation(model: FittedTopics, results: Results) -> list[str]:

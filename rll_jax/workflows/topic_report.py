@@ -46,6 +46,7 @@ class AboutTexts:
         periods: For a static model, what `calendar.binned` makes of their dates.
         design: A regression to run.
         effects: Or else the result of one.
+        sampled_from: If they are a sample, how many there are in all.
     """
 
     group_name: str = "group"
@@ -54,6 +55,7 @@ class AboutTexts:
     periods: tuple[list[str], np.ndarray] | None = None
     design: Design | None = None
     effects: pd.DataFrame | None = None
+    sampled_from: int | None = None
 
 
 def make(
@@ -133,6 +135,7 @@ def _findings(
         "is_left_out": shown.are_texts_copies if model.options.deduplicate else None,
         "group_name": about.group_name,
         "clusters": about.clusters,
+        "sampled_from": about.sampled_from,
         "effects": about.effects,
         "wording": _wording(model, shown),
     }

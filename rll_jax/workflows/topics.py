@@ -207,14 +207,17 @@ def _write_report(
         design = corpus_data.design_of(
             corpus, job.effects, copies.are_counted(shown, model.options)
         )
+    roles = job.id_column, job.time_column, job.cluster_column  # Their means would say nothing.
+    averaged = [name for name in corpus.kept if name not in roles]
     about = topic_report.AboutTexts(
         group_name=job.group_column or "group",
-        numbers=corpus.covariates[[*corpus.kept]] if corpus.covariates is not None else None,
+        numbers=corpus.covariates[averaged] if corpus.covariates is not None else None,
         clusters=covariates.cluster_codes(corpus.clusters, len(corpus))
         if corpus.clusters
         else None,
         periods=data.periods,
         design=design,
+        sampled_from=None if data.scan.is_whole else data.scan.num_rows,
     )
     with tempfile.TemporaryDirectory() as scratch:
         listed = topic_report.list_documents(model, data.batches(), pathlib.Path(scratch), suffix)

@@ -131,10 +131,36 @@ def test_the_joint_test_of_one_column_is_its_t_test():
         ("x", "x", "x", "two different"),
         ("I(x - np.mean(x))", "x", None, "depends on all the texts"),
         ("x + topic", "topic", None, "its own column 'topic'"),
-        ("s(x) * s(y)", "x", None, "each need a number"),
     ],
 )
 def test_a_question_with_no_answer_gets_a_message(formula, along, by, message):
     frame = pd.DataFrame(np.random.default_rng(0).random((50, 3)), columns=["x", "y", "topic"])
     with pytest.raises(InputError, match=message):
         effects.expected_shares(*regression(np.ones((50, 1)), frame, formula), along, by)
+
+
+def test_a_group_that_writes_more_during_a_burst_is_not_credited_with_it():
+    rng = np.random.default_rng(0)
+    day = rng.integers(1, 366, 1000)
+    frame = {"day": day, "side": rng.random(1000) < np.where(abs(day - 250) < 10, 0.9, 0.2)}
+    shares = noisy(rng, 0.04 + 0.4 * np.exp(-0.5 * ((day - 250) / 6) ** 2), 200)
+    tests = effects.tests(*regression(shares, frame, "side * s(day)"))
+    rejected = (tests["p_value"] < 0.05).groupby(tests["term"]).mean()
+    assert rejected["s(day)"] > 0.9 and rejected[["side", "side:s(day)"]].max() < 0.12
+
+
+@pytest.mark.parametrize(
+    ("formula", "same"),
+    [("s(a) * s(b)", "s(a, 5) * s(b, 5)"), ("s(a - b)", "s(a - b, 5)"), ("s(x=a)", "s(a)")],
+)
+def test_rarer_smooths(formula, same):
+    rng = np.random.default_rng(0)
+    shares, frame = rng.random((300, 2)), {"a": rng.random(300), "b": rng.random(300)}
+    got, expected = (effects.table(*regression(shares, frame, x)) for x in (formula, same))
+    pd.testing.assert_frame_equal(got, expected)
+    assert " vs " in got["term"][0]
+
+
+def test_a_slope_beside_its_own_curve_is_refused():
+    with pytest.raises(InputError, match="follows from the other terms"):
+        regression(np.ones((300, 1)), {"day": np.arange(300)}, "s(day) + day")

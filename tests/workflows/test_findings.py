@@ -132,6 +132,26 @@ def test_apply_reports_a_new_theme_and_a_later_run_adds_it(run, tmp_path, monkey
         == 5
     )
     assert {*rll_jax.load(tmp_path / "more/model").top_words(5)[4]} < {*THEMES[5]}
+    assert "earlier texts, and added 1 of" in (tmp_path / "more/methods.txt").read_text()
+
+
+def test_the_texts_of_a_dropped_topic_count_for_no_other(run, tmp_path):
+    model, frame = rll_jax.load(run[0] / "model"), run[1]
+    model.drop_topics(int(model.transform(frame["text"][frame["theme"] == 0]).mean(0).argmax()))
+    stars = pd.DataFrame({"stars": np.where(frame["theme"] == 0, 1, 5)})
+    rll_jax.report(model, frame["text"], metadata=stars).save(tmp_path)
+    themes = pd.read_csv(tmp_path / "topics.csv")
+    assert themes["texts"].sum() == (frame["theme"] > 0).sum()
+    np.testing.assert_allclose(themes["mean_stars"], 5)
+
+
+def test_counts_of_a_sample_say_so_and_ids_get_no_mean(tmp_path):
+    reviews([1, 2, 3], 600, 0).to_csv(tmp_path / "a.csv", index_label="id")
+    columns = {"text_column": "text", "id_column": "id", "keep_columns": ["id", "month"]}
+    topics.run(**LDA, **columns, data=tmp_path / "a.csv", workdir=tmp_path / "a", in_memory_mb=0.05)
+    columns = {*pd.read_csv(tmp_path / "a/topics.csv")}
+    assert {"sampled_texts", "mean_month"} <= columns and not {"texts", "mean_id"} & columns
+    assert "drawn at random from 600," in (tmp_path / "a/methods.txt").read_text()
 
 
 def test_texts_like_those_of_training_have_no_new_theme(run, tmp_path):

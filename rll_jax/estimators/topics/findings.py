@@ -167,7 +167,8 @@ class Findings(Estimator[TopicOptions, FittedTopics]):
         Args:
             X: The texts, such as those of training.
             namer: A function from a prompt to a name, such as a call to your own language model.
-                It is called once for each topic, with its words and five of its texts.
+                It is called once for each topic, with its words and five of its texts. A name
+                that a larger topic has taken gives way to a phrase.
             times: Each text's date, for a model of topics over time.
             document_embeddings: Their vectors, if `fit` had such.
         """

@@ -123,14 +123,16 @@ class _Evidence:
         if self._has_surged.any():
             counts, shares = self.fitted(self.clusters(min(_CANDIDATES, self._has_surged.sum())))
         least = max(_LEAST_DOCUMENTS, _LEAST_SHARE_OF_DOCUMENTS * total)
+        least_held = _LEAST_WORDS_HELD
         while counts.shape[1]:
             members = _labels(shares)[:, None] == np.arange(counts.shape[1])
             held = self._words_held(counts, members)
-            is_clear = (members.sum(0) >= least) & (held.diagonal() >= _LEAST_WORDS_HELD)
+            is_clear = (members.sum(0) >= least) & (held.diagonal() >= least_held)
             fewer = _merged(counts, held, is_clear)
             if fewer.shape == counts.shape:
                 break
             counts, shares = self.fitted(fewer)
+            least_held = 0  # With fewer rivals a theme takes vaguer documents, but is no less real.
         return counts, shares
 
     def fitted(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

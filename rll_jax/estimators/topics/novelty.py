@@ -67,7 +67,7 @@ class NewDocuments:
         if vectors is not None:
             scores = _WORDS_WEIGHT * scores + (1 - _WORDS_WEIGHT) * (1 - usual.closeness(vectors))
             is_filled |= self.documents.is_placed & self._has_letters()
-        return np.where(is_filled, scores, 0).astype(np.float32)
+        return np.where(is_filled, scores.clip(0), 0).astype(np.float32)
 
     def novelty_by_text(self) -> np.ndarray:
         """That of each whole text, in which longer paragraphs count for more."""

@@ -90,6 +90,7 @@ def _with_topics(
     for row in np.flatnonzero(themes.counts.any(1)):
         if (column := grown.vocabulary.find(themes.words[row])) is not None:
             starts[column] += themes.counts[row]
+    # The themes count a word once in each sampled document, and the starts count all tokens.
     starts *= documents.counts.sum() / sample.counts.nnz
     guide, fitted = grown.guide, old.settings.num_topics
     if guide and sample.embeddings is not None:
