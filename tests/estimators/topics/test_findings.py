@@ -170,7 +170,8 @@ def test_copies_are_pointed_out_and_can_count_once(paragraphs):
 def test_a_small_seeded_subject_stays_small(name, data_dir):
     texts = pd.read_csv(data_dir / "research/alexa_reviews.tsv.gz", sep="\t")["verified_reviews"]
     model = TopicModel(name, num_topics=15, seeds="Privacy: privacy, spying, recording").fit(texts)
-    assert np.count_nonzero(model.transform(texts).argmax(1) == 0) < 50
+    shares = model.transform(texts)
+    assert np.count_nonzero(shares[:, 0] > shares[:, 1:].max(1)) < 50  # An empty text is a tie.
     assert {"privacy", "spying"} < {*model.top_words()[0]} and "alarm" not in model.top_words()[0]
 
 
