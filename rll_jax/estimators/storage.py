@@ -12,14 +12,15 @@ import pathlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import safetensors.numpy
 
-from rll_jax import atomic
+from rll_jax import atomic, lazy
 from rll_jax.errors import InputError
 from rll_jax.estimators import migrations
 from rll_jax.training import processes
+
+jax = lazy.Module("jax")
 
 FORMAT_VERSION = 3
 MANIFEST = "model.json"
@@ -139,6 +140,12 @@ def unflatten(arrays: Arrays, prefix: str, like: Any) -> Any:
                 f"the file and {wanted.get(name)} in the module."
             )
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+
+
+def nested(arrays: Arrays) -> dict[str, Any]:
+    """Turns names such as "Dense_0/kernel" into dictionaries within dictionaries."""
+    heads = dict.fromkeys(name.partition("/")[0] for name in arrays)
+    return {x: arrays[x] if x in arrays else nested(within(x, arrays)) for x in heads}
 
 
 def with_tuples(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn import tree
 
-from rll_jax import notes
+from rll_jax import lazy, notes
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.profiles import Cells, Profile
+
+tree = lazy.Module("sklearn.tree")
 
 # Shares of the labels' entropy that a column explains, on other rows than its rule came from. A
 # blank is seldom so telling for a good reason, whereas one measurement sometimes is.

@@ -1,6 +1,17 @@
-"""One state, one step and one loop for every model."""
+"""One state, one step and one loop for every model. They are imported, with JAX, on first use."""
 
-from rll_jax.training.loop import Result, train
-from rll_jax.training.state import Metrics, Objective, Step, TrainState, gradient_step
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rll_jax.training.loop import Result, train
+    from rll_jax.training.state import Metrics, Objective, Step, TrainState, gradient_step
 
 __all__ = ["Metrics", "Objective", "Result", "Step", "TrainState", "gradient_step", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "loop" if name in ("Result", "train") else "state"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

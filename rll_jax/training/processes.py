@@ -7,12 +7,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 import safetensors.numpy
-from jax.experimental import multihost_utils
 
+from rll_jax import lazy
 from rll_jax.errors import DivergenceError, InputError
+
+jax = lazy.Module("jax")
+multihost_utils = lazy.Module("jax.experimental.multihost_utils")
 
 _SHARED_ERRORS = (InputError, DivergenceError, OSError)
 _MOST_BYTES = 1 << 22

@@ -9,14 +9,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import filelock
-import jax
 import numpy as np
 from scipy import sparse
 
-from rll_jax import atomic
+from rll_jax import atomic, lazy
 from rll_jax.errors import InputError
 from rll_jax.training import processes
+
+filelock = lazy.Module("filelock")
+jax = lazy.Module("jax")
 
 CHECKPOINTS = "checkpoints"
 

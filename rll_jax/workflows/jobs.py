@@ -12,7 +12,7 @@ from rll_jax.estimators.fitted import Fitted
 from rll_jax.evaluation.importance import SCORING_SAMPLES
 from rll_jax.io.tables import TableOptions
 from rll_jax.io.target_columns import Target
-from rll_jax.models.classification.objective import LOSSES
+from rll_jax.models.classification.loss_names import LOSSES
 from rll_jax.options import option
 
 _Model = TypeVar("_Model", bound=Fitted[Any])

@@ -1,14 +1,13 @@
 """The likelihood of one class for each example."""
 
-import functools
 from typing import Any, ClassVar, Self
 
-import flax.linen as nn
 import numpy as np
 import pandas as pd
 from scipy import special
 from typing_extensions import override
 
+import rll_jax
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier import members, networks, policy, tree_members
@@ -19,9 +18,6 @@ from rll_jax.estimators.classifier.policy import HeldOut, Policy
 from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.evaluation import classification, decisions
 from rll_jax.evaluation.thresholds import Margins
-from rll_jax.losses import Memory
-from rll_jax.models.classification.objective import ClassificationObjective, LossFunction
-from rll_jax.options import among
 from rll_jax.preprocessing import class_labels
 
 _MEMBERS: dict[str, type[Member]] = {
@@ -67,21 +63,17 @@ class Classes(Likelihood):
         return np.bincount(targets, weights, len(self.names))
 
     @override
-    def objective(
-        self, module: nn.Module, settings: ClassifierSettings, own_loss: LossFunction | None
-    ) -> ClassificationObjective:
-        arguments = among(vars(settings), ClassificationObjective)
-        if own_loss is not None:
-            # A partial is hashable, and new, so no step is reused from before the function changed.
-            arguments["loss"] = functools.partial(own_loss)
-        return ClassificationObjective(module, **arguments)
+    def objective_class(self) -> type[Any]:
+        from rll_jax.models.classification.objective import ClassificationObjective
+
+        return ClassificationObjective
 
     @override
-    def memory(self, settings: ClassifierSettings) -> Memory | None:
+    def memory(self, settings: ClassifierSettings) -> "rll_jax.Memory | None":
         is_over_targets = settings.loss == "reflective" and settings.over == "targets"
         is_crowded = len(self.names) > settings.batch_size
         if is_over_targets and is_crowded and not settings.reflective_samples:
-            return Memory.of_classes(len(self.names))
+            return rll_jax.Memory.of_classes(len(self.names))
         return None
 
     @override

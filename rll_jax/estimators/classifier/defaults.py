@@ -10,7 +10,7 @@ from rll_jax.estimators.classifier.settings import PAPER_OPTIONS, ClassifierSett
 from rll_jax.estimators.classifier.training_data import TrainingData
 from rll_jax.losses.cross_entropy import DEFAULT_ALPHA
 from rll_jax.models.classification import networks, resnet
-from rll_jax.models.classification.objective import REBALANCING_LOSSES
+from rll_jax.models.classification.loss_names import REBALANCING_LOSSES
 from rll_jax.options import among, changed
 from rll_jax.preprocessing.inputs import InputEncoder
 

@@ -1,11 +1,13 @@
 """Cross-fitted members, blended and calibrated by the rows that each copy did not see."""
 
+from __future__ import annotations
+
 import concurrent.futures
 import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import threadpoolctl
@@ -13,6 +15,7 @@ from typing_extensions import override
 
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier import columns
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.folded import Folded, Member, View
 from rll_jax.estimators.classifier.likelihood import Likelihood
 from rll_jax.estimators.classifier.members import LinearInTerms
@@ -25,12 +28,14 @@ from rll_jax.estimators.classifier.recipe import (
     Schedule,
     Trained,
 )
-from rll_jax.estimators.classifier.trainer import Blueprint, Trainer
 from rll_jax.estimators.classifier.training_data import TrainingData
 from rll_jax.evaluation.decisions import Blend
 from rll_jax.evaluation.rivalry import Rivalry
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.scaling import Scaling
+
+if TYPE_CHECKING:
+    from rll_jax.estimators.classifier.trainer import Trainer
 
 _BATCH_CELLS = 1 << 20
 _LEAST_ROWS_SIDE_BY_SIDE = 4096

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+import rll_jax
 from rll_jax.estimators.classifier import label_policy
 from rll_jax.estimators.classifier.fitted import FittedClassifier
 from rll_jax.estimators.classifier.labels import Labels
 from rll_jax.estimators.classifier.values import Values
 from rll_jax.evaluation.thresholds import Margins
-from rll_jax.losses import Memory, estimate_prevalence
 
 _TINY = np.finfo(float).tiny
 
@@ -23,7 +23,7 @@ def of(model: FittedClassifier, outputs: np.ndarray) -> dict[str, Any]:
     if isinstance(likelihood, Values):
         return {"mean_prediction": float(likelihood.decode(outputs).mean())}
     if isinstance(likelihood, Labels):
-        shares = _estimated_shares(outputs, Memory.of_labels(len(likelihood.names)))
+        shares = _estimated_shares(outputs, rll_jax.Memory.of_labels(len(likelihood.names)))
         # The rarest label against its absence is a pair of classes.
         pair = np.column_stack([np.zeros(len(outputs)), outputs[:, rare]])
         usual, now = (np.array([1 - x[rare], x[rare]]) for x in (model.real_shares, shares))
@@ -98,9 +98,9 @@ def _mean_chance(logits: np.ndarray, shares: np.ndarray, place: int) -> float:
     return float(special.softmax(logits + log_shares, axis=1)[:, place].mean())
 
 
-def _estimated_shares(logits: np.ndarray, memory: Memory | None = None) -> np.ndarray:
+def _estimated_shares(logits: np.ndarray, memory: "rll_jax.Memory | None" = None) -> np.ndarray:
     """Pads the rows to a power of two, so that periods share a few compiled programs."""
     count = len(logits)
     padded = np.pad(logits, [(0, (1 << count.bit_length()) - count), (0, 0)])
     is_row = np.arange(len(padded)) < count
-    return np.array(estimate_prevalence(padded, memory=memory, where=is_row), float)
+    return np.array(rll_jax.estimate_prevalence(padded, memory=memory, where=is_row), float)

@@ -14,11 +14,11 @@ from rll_jax.errors import InputError, quoted
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier import policy
 from rll_jax.estimators.classifier.baseline import Baseline
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.classes import Classes
 from rll_jax.estimators.classifier.ensemble import Ensemble
 from rll_jax.estimators.classifier.labels import Labels
 from rll_jax.estimators.classifier.likelihood import Likelihood
-from rll_jax.estimators.classifier.lone import Network
 from rll_jax.estimators.classifier.options import (
     ClassifierOptions,
     RegressorOptions,
@@ -27,7 +27,6 @@ from rll_jax.estimators.classifier.options import (
 )
 from rll_jax.estimators.classifier.recipe import NO_COLUMNS, Predictor
 from rll_jax.estimators.classifier.settings import ClassifierSettings
-from rll_jax.estimators.classifier.trainer import Blueprint
 from rll_jax.estimators.classifier.values import Values
 from rll_jax.estimators.fitted import Fitted
 from rll_jax.estimators.pretrained.chosen import Chosen
@@ -35,7 +34,6 @@ from rll_jax.evaluation.classification import rarest
 from rll_jax.evaluation.spread import Spread
 from rll_jax.preprocessing.inputs import Encoded, InputEncoder
 
-_PREDICTORS: dict[str, type[Predictor]] = {Network.name: Network, Ensemble.name: Ensemble}
 _LIKELIHOODS = {kind.kind: kind for kind in (Classes, Labels, Values)}
 # So many rows are explained at once, or fewer if their columns times the outputs are too many.
 _EXPLAINED_ROWS = 4096
@@ -225,8 +223,7 @@ class FittedClassifier(Fitted[Any]):
         counts = arrays["class_counts"]
         frequencies, saved = np.array(config["class_frequencies"]), config["likelihood"]
         likelihood = _LIKELIHOODS[saved["kind"]].from_json(classes, frequencies, saved)
-        module = settings.build(counts, inputs, options.module)
-        blank = Blueprint(settings, likelihood, module, inputs.shape)
+        blank = Blueprint(settings, likelihood, counts, inputs, options.module)
         return cls(
             options=options,
             settings=settings,
@@ -236,7 +233,7 @@ class FittedClassifier(Fitted[Any]):
             real_shares=arrays["real_shares"],
             training_shares=arrays["training_shares"],
             baseline=config["baseline"] and Baseline.from_json(config["baseline"]),
-            predictor=_PREDICTORS[config["recipe"]].restore(config, arrays, blank),
+            predictor=_predictor_class(config["recipe"]).restore(config, arrays, blank),
         )
 
 
@@ -279,6 +276,14 @@ class FittedRegressor(FittedClassifier):
             raise InputError(f"`value` must be a number, or one for each of {len(means):,} rows.")
         limits = np.broadcast_to(limits.astype(float), means.shape)
         return Spread.from_arrays(self.predictor.summary).exceedance(means, limits)
+
+
+def _predictor_class(name: str) -> type[Predictor]:
+    if name == Ensemble.name:
+        return Ensemble
+    from rll_jax.estimators.classifier.lone import Network  # Only this one needs JAX at once.
+
+    return Network
 
 
 def embedded(examples: Encoded, pretrained: Chosen, options: SharedOptions) -> Encoded:

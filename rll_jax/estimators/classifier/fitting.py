@@ -9,6 +9,7 @@ import numpy as np
 from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier import baseline, choosing, defaults, held_out, tuning
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.fitted import FittedClassifier, FittedRegressor, embedded
 from rll_jax.estimators.classifier.options import ClassifierOptions, SharedOptions, in_general
 from rll_jax.estimators.classifier.recipe import Recipe
@@ -17,7 +18,7 @@ from rll_jax.estimators.classifier.trainer import Trainer
 from rll_jax.estimators.classifier.training_data import TrainingData
 from rll_jax.estimators.classifier.values import Values
 from rll_jax.estimators.run import Run
-from rll_jax.models.classification.objective import LossFunction
+from rll_jax.models.classification.loss_names import LossFunction
 from rll_jax.training import workdir as workdirs
 
 
@@ -37,7 +38,8 @@ def fit(given: SharedOptions, data: TrainingData, run: Run) -> FittedClassifier:
         if "networks" in recipe.members:
             data = data.with_stored_rows()
         settings = defaults.settings(options, recipe, data)
-        module = settings.build(data.counts, data.examples.encoder, options.module)
+        inputs = data.examples.encoder
+        module = Blueprint(settings, data.likelihood, data.counts, inputs, options.module).module()
         own_loss = options.loss if callable(options.loss) else None
         with run.claimed(_described(options, settings, data), *data.identity) as run:
             trainer = Trainer(settings, data.likelihood, module, run, own_loss)

@@ -1,22 +1,27 @@
 """What a member of an ensemble is, and what it sees: scaled examples in folds."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from rll_jax.estimators import storage
-from rll_jax.estimators.classifier.trainer import Blueprint, Trainer
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.training_data import TrainingData
 from rll_jax.evaluation import decisions
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.preprocessing.scaling import Scaling
 from rll_jax.training import sampling
 from rll_jax.training.folds import Fold
+
+if TYPE_CHECKING:
+    from rll_jax.estimators.classifier.trainer import Trainer
 
 # A sparse matrix with more columns than this is a matrix of terms.
 MOST_DENSE_COLUMNS = 1000
@@ -44,7 +49,7 @@ class View(NamedTuple):
         terms = _no_terms(len(values)) if examples.terms is None else examples.terms
         return cls(values, terms, empty if examples.embeddings is None else examples.embeddings)
 
-    def take(self, rows: Any) -> "View":
+    def take(self, rows: Any) -> View:
         """The examples at some places."""
         return View(*(part[rows] for part in self))
 
@@ -92,7 +97,7 @@ class Member(abc.ABC, Caching):
 
     @classmethod
     @abc.abstractmethod
-    def fit(cls, folded: "Folded") -> Self:
+    def fit(cls, folded: Folded) -> Self:
         """Fits a copy to the kept rows of each fold."""
 
     @abc.abstractmethod

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
-from sklearn import ensemble
 from typing_extensions import override
 
-from rll_jax import notes
+import rll_jax
+from rll_jax import lazy, notes
 from rll_jax.errors import InputError, quoted
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier import label_policy, separate_members
@@ -22,10 +22,10 @@ from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.evaluation import several_labels
 from rll_jax.evaluation.decisions import Blend
 from rll_jax.evaluation.rivalry import Rivalry
-from rll_jax.losses import Memory
-from rll_jax.models.classification.separate_objectives import LabelsObjective
 from rll_jax.preprocessing import targets as target_checks
 from rll_jax.training.folds import Fold
+
+ensemble = lazy.Module("sklearn.ensemble")
 
 # A Gaussian prior that keeps a rare label's weights near those of the others.
 _LIKENESS = 20.0
@@ -43,7 +43,6 @@ class Labels(Separate):
     kind: ClassVar = "labels"
     members: ClassVar = separate_members.of_kinds(separate_members.LabelForest)
     policy_class: ClassVar = LabelPolicy
-    objective_class: ClassVar = LabelsObjective
     losses: ClassVar = ("reflective", "cross_entropy")
     first_strength: ClassVar = 1.5
     reads_characters: ClassVar = True
@@ -132,8 +131,14 @@ class Labels(Separate):
         return super().settled(settings)
 
     @override
-    def memory(self, settings: ClassifierSettings) -> Memory | None:
-        return Memory.of_labels(len(self.names)) if settings.loss == "reflective" else None
+    def objective_class(self) -> type[Any]:
+        from rll_jax.models.classification.separate_objectives import LabelsObjective
+
+        return LabelsObjective
+
+    @override
+    def memory(self, settings: ClassifierSettings) -> "rll_jax.Memory | None":
+        return rll_jax.Memory.of_labels(len(self.names)) if settings.loss == "reflective" else None
 
     @property
     @override

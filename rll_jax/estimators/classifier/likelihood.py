@@ -1,27 +1,33 @@
 """What a target is. The rest of the pipeline knows targets only through this interface."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import flax.linen as nn
 import numpy as np
 from scipy import special
 
-from rll_jax import training
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier.options import ClassifierOptions
 from rll_jax.estimators.classifier.policy import HeldOut, Policy
 from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.evaluation.decisions import Blend
 from rll_jax.evaluation.rivalry import Rivalry
-from rll_jax.losses import Memory
-from rll_jax.models.classification.objective import LossFunction
+from rll_jax.models.classification.loss_names import LossFunction
+from rll_jax.options import among
 from rll_jax.training.folds import Fold
 
 if TYPE_CHECKING:
+    import flax.linen as nn
+
+    from rll_jax import training
     from rll_jax.estimators.classifier.folded import Member
+    from rll_jax.losses import Memory
+    from rll_jax.models.classification.objective import ClassificationObjective
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,7 +52,7 @@ class Likelihood(abc.ABC):
     needs_folds: ClassVar[bool] = False
     reads_characters: ClassVar[bool] = False
     policy_class: ClassVar[type[Policy]] = Policy
-    members: ClassVar[Mapping[str, type["Member"]]]
+    members: ClassVar[Mapping[str, type[Member]]]
     names: np.ndarray
     frequencies: np.ndarray
 
@@ -104,10 +110,19 @@ class Likelihood(abc.ABC):
         """[C] the weight of the examples that each output has."""
 
     @abc.abstractmethod
+    def objective_class(self) -> type[ClassificationObjective]:
+        """What trains a network. It is imported here, since predicting may need no JAX."""
+
     def objective(
         self, module: nn.Module, settings: ClassifierSettings, own_loss: LossFunction | None
     ) -> training.Objective:
         """The loss that a network is trained with."""
+        kind = self.objective_class()
+        arguments = among(vars(settings), kind)
+        if own_loss is not None:
+            # A partial is hashable, and new, so no step is reused from before the function changed.
+            arguments["loss"] = functools.partial(own_loss)
+        return kind(module, **arguments)
 
     @abc.abstractmethod
     def memory(self, settings: ClassifierSettings) -> Memory | None:

@@ -13,11 +13,12 @@ from typing_extensions import override
 
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.folded import Caching
 from rll_jax.estimators.classifier.options import ClassifierOptions
 from rll_jax.estimators.classifier.policy import Policy
 from rll_jax.estimators.classifier.recipe import Predictor, Recipe, Trained
-from rll_jax.estimators.classifier.trainer import Blueprint, Trainer, apply, predictions
+from rll_jax.estimators.classifier.trainer import Trainer, apply, predictions
 from rll_jax.estimators.classifier.training_data import TrainingData
 from rll_jax.models.classification.objective import Batch
 from rll_jax.preprocessing.inputs import Encoded
@@ -64,7 +65,7 @@ class Network(Predictor, Caching):
     def restore(cls, config: Mapping[str, Any], arrays: storage.Arrays, blank: Blueprint) -> Self:
         return cls(
             policy=Policy.neutral(len(blank.likelihood.names)),
-            module=blank.module,
+            module=blank.module(),
             variables=blank.variables(arrays, "variables"),
             scaling=Scaling.from_arrays(storage.within("scaling", arrays)),
             offsets=arrays["offsets"],

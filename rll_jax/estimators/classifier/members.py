@@ -10,14 +10,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn import exceptions, linear_model
+from sklearn import exceptions
 from typing_extensions import override
 
+from rll_jax import lazy
 from rll_jax.estimators import storage
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.folded import Folded, Member, Usual, View, is_wide
-from rll_jax.estimators.classifier.trainer import Blueprint
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.training import sampling
+
+linear_model = lazy.Module("sklearn.linear_model")
 
 # The score of a class that a fold's training rows lack.
 ABSENT = -5.0
@@ -156,7 +159,7 @@ class LinearInEmbeddings(_Regressions):
         return examples.items is not None
 
 
-def logistic_regression(strength: float, **options: Any) -> linear_model.LogisticRegression:
+def logistic_regression(strength: float, **options: Any) -> Any:
     """The same model in every scikit-learn. Its penalty is divided by `strength`."""
     # Release 1.10 began to choose a solver by the data's shape, and replaced `C` by its inverse.
     model = linear_model.LogisticRegression(solver="lbfgs", **options)

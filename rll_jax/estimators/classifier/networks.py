@@ -5,27 +5,27 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-import flax.linen as nn
-import jax
 import numpy as np
 from typing_extensions import override
 
+from rll_jax import lazy
 from rll_jax.estimators import storage
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.folded import Folded, Member, Usual, View, has_values
-from rll_jax.estimators.classifier.trainer import Blueprint, apply, predictions
-from rll_jax.models.classification.networks import MLP, EmbeddingMLP, with_ramps
-from rll_jax.models.classification.objective import Batch
+from rll_jax.models.classification.ramps import with_ramps
+
+jax = lazy.Module("jax")
 
 _MOST_VALIDATION_ROWS = 10_000
-# Of the rows times the copies.
-_FEW_PREDICTIONS = 1200
+# Of the rows, times the copies, times the weights of one. NumPy takes some 20 ms for so many.
+_FEW_PRODUCTS = 2e8
 
 
 @dataclasses.dataclass(frozen=True)
 class Networks(Member):
-    """A module, with variables whose first axis is the fold."""
+    """A network, with variables whose first axis is the fold."""
 
-    module: nn.Module
+    blueprint: Blueprint
     variables: dict[str, Any]
     history: Sequence[dict[str, float]] = ()
 
@@ -34,7 +34,13 @@ class Networks(Member):
     @classmethod
     def fit(cls, folded: Folded) -> Self:
         """Trains all the copies side by side, until their held-out predictions stop improving."""
+        from rll_jax.models.classification.objective import Batch
+
         data, trainer, values = folded.data, folded.trainer, folded.view.values
+        own = trainer.module if trainer.settings.network == "module" else None
+        blueprint = Blueprint(
+            trainer.settings, data.likelihood, data.counts, data.examples.encoder, own
+        )
         judges = folded.with_few_held(_MOST_VALIDATION_ROWS)
         learned = [fold.kept for fold in folded.folds]
         draws = trainer.drawing(data.training_set(values, folded.scaling.__call__), learned)
@@ -44,7 +50,7 @@ class Networks(Member):
                 yield Batch(window.values[rows], window.targets[rows])
 
         def validate(variables: Any) -> dict[str, float]:
-            scores = judges.held_scores(cls(trainer.module, variables))
+            scores = judges.held_scores(cls(blueprint, variables))
             blend, loss = judges.blend([scores])
             targets = data.targets[judges.held]
             return data.likelihood.epoch_scores(blend(scores[None]), targets) | {"loss": loss}
@@ -52,21 +58,29 @@ class Networks(Member):
         totals = np.array([data.totals(rows) for rows in learned])
         totals[totals == 0] = 1  # Some losses take their logarithms.
         sample = values[trainer.rows_for_start(len(values))]
-        return cls(trainer.module, *trainer.train(sample, totals, batches, validate))
+        return cls(blueprint, *trainer.train(sample, totals, batches, validate))
+
+    @property
+    def module(self) -> Any:
+        """The Linen module."""
+        return self.blueprint.module()
 
     @override
     def scores(self, view: View, folds: Sequence[int]) -> np.ndarray:
-        if len(view.values) * len(folds) <= _FEW_PREDICTIONS and self._layers:
+        weights = sum(kernel[0].size for kernel, _ in self._layers)
+        if self._layers and len(view.values) * len(folds) * weights <= _FEW_PRODUCTS:
             return np.mean([*self._in_numpy(view.values, folds)], 0)
+        from rll_jax.estimators.classifier.trainer import apply_copies, predictions
+
         if (key := tuple(folds)) not in self._on_device:
             self._on_device[key] = jax.device_put(self._copies(list(folds)))
-        outputs = functools.partial(_apply_copies, self.module, self._on_device[key])
+        outputs = functools.partial(apply_copies, self.module, self._on_device[key])
         return predictions(outputs, view.values).mean(1)
 
     @override
     def changes(self, view: View, usual: Usual, folds: Sequence[int]) -> np.ndarray:
         """A user's module can only be run whole, once for each column."""
-        if type(self.module) in (MLP, EmbeddingMLP):
+        if self.blueprint.settings.network in ("mlp", "embedding_mlp"):
             return np.mean([self._layer_changes(view.values, usual, k) for k in folds], 0)
         changed = (
             view._replace(values=np.where(usual.of_values == column, usual.values, view.values))
@@ -76,9 +90,11 @@ class Networks(Member):
 
     def _layer_changes(self, values: np.ndarray, usual: Usual, fold: int) -> np.ndarray:
         """The first layer is linear, so only a column's own part of it need be computed again."""
+        from rll_jax.estimators.classifier.trainer import apply, predictions
+
         mlp, variables, sources = self.module, self._copies(fold), usual.of_values
         params, inputs = variables["params"], np.vstack([usual.values, values], dtype=np.float32)
-        if isinstance(mlp, EmbeddingMLP):
+        if self.blueprint.has_ramps:
             inputs = with_ramps(inputs, mlp.embedded, variables["knots"]["at"])
             sources = np.append(sources, np.tile(sources[list(mlp.embedded)], mlp.pieces))
             mlp, params = mlp.mlp, params["mlp"]
@@ -95,8 +111,7 @@ class Networks(Member):
 
     def _in_numpy(self, values: np.ndarray, folds: Sequence[int]) -> Iterator[np.ndarray]:
         """Each copy's [N, C] for a few rows, sooner than XLA would have compiled, or even woken."""
-        assert isinstance(self.module, EmbeddingMLP)
-        inputs = with_ramps(values, self.module.embedded, self.variables["knots"]["at"][0])
+        inputs = with_ramps(values, self.blueprint.ramps()[0], self.variables["knots"]["at"][0])
         *hidden, (kernel, bias) = self._layers
         for fold in folds:
             x = inputs
@@ -107,7 +122,7 @@ class Networks(Member):
     @functools.cached_property
     def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The kernels and biases of the usual network for tables. Any other has none."""
-        if type(self.module) is not EmbeddingMLP or self.module.mlp.dtype != "float32":
+        if not self.blueprint.has_ramps or self.blueprint.settings.dtype != "float32":
             return []
         params = self.variables["params"]["mlp"]
         layers = (params[f"Dense_{depth}"] for depth in range(len(params)))
@@ -130,15 +145,4 @@ class Networks(Member):
     def from_arrays(cls, arrays: storage.Arrays, blank: Blueprint) -> Self:
         copies = len(next(iter(arrays.values())))
         variables = blank.variables(storage.under("variables", arrays), "variables", (copies,))
-        return cls(blank.module, variables)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _apply_copies(module: nn.Module, variables: Any, inputs: jax.Array) -> jax.Array:
-    """[B, copies, C]."""
-    one = functools.partial(apply, module, inputs=inputs)
-    if inputs.ndim > 2:  # Convolutions are slow side by side.
-        return jax.lax.map(one, variables).swapaxes(0, 1)
-    # All the copies have the same knots, so the ramps need be computed only once.
-    shared = {"knots": {"at": variables["knots"]["at"][0]}} if type(module) is EmbeddingMLP else {}
-    return jax.vmap(lambda copy: one(copy | shared), out_axes=1)(variables)
+        return cls(blank, variables)

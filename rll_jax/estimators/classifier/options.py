@@ -5,14 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import flax.linen as nn
-
 from rll_jax import rules
 from rll_jax.estimators.classifier import by_class
 from rll_jax.estimators.pretrained import chosen
 from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.estimators.run import RunOptions
-from rll_jax.models.classification.objective import LOSSES, LossFunction
+from rll_jax.models.classification.loss_names import LOSSES, LossFunction
 from rll_jax.options import option
 
 # In the order in which they are fitted and blended.
@@ -58,7 +56,7 @@ class SharedOptions(RunOptions):
     """The kinds of model to blend, from networks, boosting, forest, linear, terms, which is linear
     in words and large categories, and embeddings, which is linear in the encoder's vectors. By
     default all that suit the data."""
-    module: nn.Module | None = option(None, rules.NEVER_SAVED)
+    module: Any = option(None, rules.NEVER_SAVED)
     """Your own Linen module, from a batch of standardised inputs to [B, outputs] logits. It may
     take a `train` keyword, use the "dropout" stream and keep batch statistics."""
     network: str | None = option(None, _NETWORK)

@@ -1,23 +1,28 @@
 """A recipe is one way to fit, and a predictor is what comes of it."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.likelihood import Likelihood
 from rll_jax.estimators.classifier.options import ClassifierOptions
 from rll_jax.estimators.classifier.policy import Policy
-from rll_jax.estimators.classifier.trainer import Blueprint, Trainer
 from rll_jax.estimators.classifier.training_data import TrainingData
 from rll_jax.estimators.fitted import History
 from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.training.folds import Fold
+
+if TYPE_CHECKING:
+    from rll_jax.estimators.classifier.trainer import Trainer
 
 MOST_WEIGHED_COLUMNS = 1000
 NO_COLUMNS = (

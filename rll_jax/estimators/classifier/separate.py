@@ -2,10 +2,8 @@
 
 import abc
 import dataclasses
-import functools
 from typing import Any, ClassVar
 
-import flax.linen as nn
 import numpy as np
 from scipy import optimize, sparse
 from typing_extensions import override
@@ -14,8 +12,6 @@ from rll_jax.errors import InputError
 from rll_jax.estimators.classifier.likelihood import Likelihood
 from rll_jax.estimators.classifier.options import OWN_LOSS
 from rll_jax.estimators.classifier.settings import ClassifierSettings
-from rll_jax.models.classification.objective import ClassificationObjective, LossFunction
-from rll_jax.options import among
 
 _SCORE_LEVELS = np.array([0.01, 0.05, *np.arange(1, 10) / 10, 0.95, 0.99])
 
@@ -25,13 +21,11 @@ class Separate(Likelihood):
     """Targets are [N, C] floats, with NaN for an unknown one. An output of 0 says "as usual".
 
     Attributes:
-        objective_class: What trains a network.
         losses: The built-in ones that it has.
         first_strength: The least inverse penalty that a linear member tries.
     """
 
     needs_folds: ClassVar = True
-    objective_class: ClassVar[type[ClassificationObjective]]
     losses: ClassVar[tuple[str, ...]]
     first_strength: ClassVar[float]
 
@@ -64,15 +58,6 @@ class Separate(Likelihood):
                 f"For such targets, `loss` must be {' or '.join(self.losses)}, or a function."
             )
         return dataclasses.replace(settings, balanced_sampling=False, least_per_batch=0.0)
-
-    @override
-    def objective(
-        self, module: nn.Module, settings: ClassifierSettings, own_loss: LossFunction | None
-    ) -> ClassificationObjective:
-        arguments = among(vars(settings), ClassificationObjective)
-        if own_loss is not None:
-            arguments["loss"] = functools.partial(own_loss)  # As in `Classes.objective`.
-        return self.objective_class(module, **arguments)
 
     @override
     def log_likelihood(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -7,15 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special
-from sklearn import ensemble
 from typing_extensions import override
 
+from rll_jax import lazy
 from rll_jax.estimators.classifier import members, networks, tree_members
 from rll_jax.estimators.classifier.folded import Folded, Member
 from rll_jax.estimators.classifier.separate import Separate
 from rll_jax.estimators.classifier.tree_members import boosted_tree, merge, merged_inputs
 from rll_jax.models.classification import trees
 from rll_jax.training import sampling
+
+ensemble = lazy.Module("sklearn.ensemble")
 
 _MOST_STRENGTHS = 5
 _PATIENCE = 15

@@ -2,11 +2,7 @@
 
 import dataclasses
 
-import flax.linen as nn
-import numpy as np
-
-from rll_jax.models.classification import networks, objective, resnet
-from rll_jax.preprocessing.inputs import InputEncoder
+from rll_jax.models.classification.loss_names import REBALANCING_LOSSES
 
 # The options that only the paper's form of the reflective loss has.
 PAPER_OPTIONS = ("alpha", "form", "adaptive", "reflective_samples", "floor")
@@ -35,8 +31,6 @@ _OF_TRAINING = (
     "stop_runaway",
     "dtype",
 )
-
-_MOST_EMBEDDED_WIDTH = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +91,7 @@ class ClassifierSettings:
             reasons |= dict.fromkeys(("hidden", "dropout"), "the network is your own module")
         if self.balanced_sampling:
             reasons["least_per_batch"] = "the batches are balanced"
-        if self.loss in objective.REBALANCING_LOSSES:
+        if self.loss in REBALANCING_LOSSES:
             reasons["least_per_batch"] = "the loss corrects by the training counts"
         if not self.prior_correction:
             reasons["prior"] = "`prior_correction` is 0"
@@ -111,20 +105,3 @@ class ClassifierSettings:
             idle = _OF_NETWORKS if self.uses_loss else (*_OF_NETWORKS, *_OF_TRAINING)
             reasons |= dict.fromkeys(idle, "no network is among the `members`")
         return reasons
-
-    def build(
-        self, counts: np.ndarray, inputs: InputEncoder, module: nn.Module | None
-    ) -> nn.Module:
-        """The network, for so many training examples of each of its [C] outputs."""
-        if module is not None:
-            return module
-        if kind := {"cnn": networks.CNN, "resnet": resnet.ResNet}.get(self.network):
-            return kind(len(counts), self.channels, self.hidden, self.dropout, self.dtype)
-        mlp = networks.MLP(len(counts), self.hidden, self.dropout, self.dtype)
-        if self.network == "mlp" or inputs.table is None:
-            return mlp
-        # Saved models depend on these sizes.
-        numbers = tuple(np.flatnonzero(inputs.table.numeric).tolist())
-        most_pieces = _MOST_EMBEDDED_WIDTH // (len(numbers) or 1)
-        pieces = min(4 if counts.sum() < 10_000 else 16, most_pieces)
-        return networks.EmbeddingMLP(mlp, numbers if pieces > 1 else (), pieces)

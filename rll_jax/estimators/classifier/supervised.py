@@ -11,10 +11,8 @@ from rll_jax import rules
 from rll_jax.estimators.base import Estimator, current_model
 from rll_jax.estimators.classifier import (
     exporting,
-    fitting,
     held_out,
     monitoring,
-    preparing,
     reasons,
 )
 from rll_jax.estimators.classifier.fitted import FittedClassifier
@@ -48,6 +46,8 @@ class Supervised(Estimator[_Options, _Fitted]):
             InputError: If the data or a setting cannot be used.
             DivergenceError: If the loss turns NaN or runs away.
         """
+        from rll_jax.estimators.classifier import fitting, preparing  # They import JAX.
+
         options, run = self._begin()
         data = preparing.prepare(options, preparing.Labelled(X, y, sample_weight, groups, times))
         self.fitted_ = cast(_Fitted, fitting.fit(options, data, run))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,7 +14,6 @@ import optax
 
 from rll_jax import training
 from rll_jax.errors import InputError
-from rll_jax.estimators import storage
 from rll_jax.estimators.classifier.likelihood import Likelihood
 from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.estimators.classifier.training_data import Rows
@@ -23,6 +22,7 @@ from rll_jax.estimators.run import Run
 from rll_jax.evaluation import padding
 from rll_jax.models.classification import networks
 from rll_jax.models.classification import objective as classification
+from rll_jax.models.classification.loss_names import LossFunction
 from rll_jax.models.classification.objective import Batch, ModelState
 from rll_jax.training import averaging, sampling
 from rll_jax.training.state import jit_for_one_use
@@ -34,21 +34,6 @@ _PREDICTION_ROWS = (8, 256)
 _MOST_KNOT_ROWS = 20_000
 
 
-class Blueprint(NamedTuple):
-    """What a saved model's arrays are put back into, and the shape of one example for `module`."""
-
-    settings: ClassifierSettings
-    likelihood: Likelihood
-    module: nn.Module
-    shape: tuple[int, ...]
-
-    def variables(self, arrays: storage.Arrays, prefix: str, copies: tuple[int, ...] = ()) -> Any:
-        """Reads the module's variables. See `initialise` for `copies`."""
-        pair = np.zeros((2, *self.shape), np.float32)
-        shapes = initialise.eval_shape(self.module, copies, jax.random.key(0), pair)
-        return storage.unflatten(arrays, prefix, shapes)
-
-
 @dataclasses.dataclass(frozen=True)
 class Trainer:
     """Trains a module. `own_loss` is the user's function, if that is the loss."""
@@ -57,7 +42,7 @@ class Trainer:
     likelihood: Likelihood
     module: nn.Module
     run: Run
-    own_loss: classification.LossFunction | None = None
+    own_loss: LossFunction | None = None
 
     def objective(self) -> Any:
         """The module under the chosen loss."""
@@ -175,10 +160,28 @@ def initialise(
     return jax.vmap(one)(jax.random.split(quick, copies))
 
 
+def variable_shapes(module: nn.Module, copies: tuple[int, ...], shape: tuple[int, ...]) -> Any:
+    """Those that `initialise` gives, for examples of some shape."""
+    pair = np.zeros((2, *shape), np.float32)
+    return initialise.eval_shape(module, copies, jax.random.key(0), pair)
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def apply(module: nn.Module, variables: Any, inputs: jax.Array) -> Any:
     """A trained module's outputs."""
     return module.apply(variables, inputs, **classification.mode(module, False))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def apply_copies(module: nn.Module, variables: Any, inputs: jax.Array) -> jax.Array:
+    """[B, copies, C] for variables whose first axis is the copy."""
+    one = functools.partial(apply, module, inputs=inputs)
+    if inputs.ndim > 2:  # Convolutions are slow side by side.
+        return jax.lax.map(one, variables).swapaxes(0, 1)
+    # All the copies have the same knots, so the ramps need be computed only once.
+    has_knots = type(module) is networks.EmbeddingMLP
+    shared = {"knots": {"at": variables["knots"]["at"][0]}} if has_knots else {}
+    return jax.vmap(lambda copy: one(copy | shared), out_axes=1)(variables)
 
 
 def predictions(function: Callable[[Any], Any], inputs: Any) -> np.ndarray:

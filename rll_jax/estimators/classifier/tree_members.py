@@ -10,15 +10,17 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn import ensemble
 from typing_extensions import override
 
+from rll_jax import lazy
 from rll_jax.estimators import storage
+from rll_jax.estimators.classifier.blueprint import Blueprint
 from rll_jax.estimators.classifier.folded import Folded, Member, Usual, View
 from rll_jax.estimators.classifier.members import ABSENT, lessons, scored_classes
-from rll_jax.estimators.classifier.trainer import Blueprint
-from rll_jax.estimators.classifier.tree_sums import TreeSums, walked_mean
+from rll_jax.estimators.classifier.tree_sums import TreeSums
 from rll_jax.models.classification import trees
+
+ensemble = lazy.Module("sklearn.ensemble")
 
 # A column with more categories than this is one number, which is far quicker.
 _MOST_SEPARATE_CATEGORIES = 8
@@ -56,7 +58,7 @@ class _TreeMember(Member):
         for column in range(usual.columns):
             walk = self._sums.walk.holding(sources == column, usual_inputs)
             if walk is not self._sums.walk:
-                changes[column] = self.logits(walked_mean(walk, inputs, folds), folds) - as_is
+                changes[column] = self.logits(self._sums.mean(inputs, folds, walk), folds) - as_is
         return changes
 
     @functools.cached_property

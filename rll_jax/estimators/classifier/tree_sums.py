@@ -1,32 +1,55 @@
-"""Gets the sums of a member's trees in whichever way is quickest for the number of rows."""
+"""Gets the sums of a member's trees in whichever way is quickest for the work at hand.
+
+Every way gives the same bits, so a row's answer does not depend on the others. JAX is imported,
+and a program compiled, only once that is likely to be repaid.
+"""
 
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rll_jax.evaluation import padding
-from rll_jax.models.classification.tree_lookup import Lookup
 from rll_jax.models.classification.tree_walk import Walk
 from rll_jax.models.classification.trees import Trees
 
+if TYPE_CHECKING:
+    from rll_jax.models.classification.tree_lookup import Lookup
+
+# A walk is that of one row through one tree. For few, NumPy is done before XLA would have woken.
 _FEW_WALKS = 200_000
+_WALKS_IN_CACHE = 30_000
+# NumPy takes about as long for so many as XLA takes to compile, or as tables take to make.
+_WALKS_BEFORE_COMPILING = 5_000_000
 _WALKED_ROWS = 256
-# From so many rows on, tables repay the time that they take to make.
-_MANY_ROWS = 4096
+_LEAST_LOOKED_UP_ROWS = 4096
 _LOOKED_UP_ROWS = 2048
 
 
 class TreeSums:
-    """Every way gives the same bits, so a row's answer does not depend on the others."""
+    """Some trees, and how many walks they have been asked for."""
 
     def __init__(self, trees: Trees) -> None:
-        self._trees, self.walk = trees, Walk.of(trees)
+        self._trees, self.walk, self._walks = trees, Walk.of(trees), 0
 
-    def mean(self, inputs: np.ndarray, folds: Sequence[int]) -> np.ndarray:
-        """[N, G x V] the mean of some folds' sums, for [N, F] inputs."""
-        if len(inputs) < _MANY_ROWS or (lookup := self._lookup) is None:
-            return walked_mean(self.walk, inputs, folds)
+    def mean(
+        self, inputs: np.ndarray, folds: Sequence[int], walk: Walk | None = None
+    ) -> np.ndarray:
+        """[N, G x V] the mean of some folds' sums for [N, F] inputs. `walk` may be a `holding`."""
+        walk, roots = walk or self.walk, self.walk.roots[folds]
+        self._walks += len(inputs) * roots.size
+        if len(inputs) * roots.size <= _FEW_WALKS or self._walks < _WALKS_BEFORE_COMPILING:
+            size = 1 + _WALKS_IN_CACHE // roots.size
+            parts = np.split(inputs, range(size, len(inputs), size))
+            total = np.concatenate([walk.sums(roots, part) for part in parts]).sum(1, float)
+        elif walk is self.walk and len(inputs) >= _LEAST_LOOKED_UP_ROWS and self._lookup:
+            total = self._looked_up(self._lookup, inputs, folds)
+        else:
+            total = _compiled(walk, roots, inputs).sum(1, float)
+        return walk.unit * (total / len(folds))
+
+    def _looked_up(self, lookup: "Lookup", inputs: np.ndarray, folds: Sequence[int]) -> np.ndarray:
         count, sums_per_fold = len(inputs), self._trees.roots.shape[2]
         passed = lookup.passed(inputs)
         batches = [passed[rows] for rows in padding.padded_rows(count, _LOOKED_UP_ROWS)]
@@ -35,19 +58,18 @@ class TreeSums:
         total = np.zeros((count, sums_per_fold, self._trees.values.shape[1]))
         for table, its_parts in zip(tables, parts, strict=True):
             total[:, table.place % sums_per_fold] += np.concatenate(its_parts)[:count]
-        return self.walk.unit * (total.reshape(count, -1) / len(folds))
+        return total.reshape(count, -1)
 
     @functools.cached_property
-    def _lookup(self) -> Lookup | None:
+    def _lookup(self) -> "Lookup | None":
+        from rll_jax.models.classification.tree_lookup import Lookup
+
         return Lookup.of(self._trees)
 
 
-def walked_mean(walk: Walk, inputs: np.ndarray, folds: Sequence[int]) -> np.ndarray:
-    """`TreeSums.mean`, in a time that does not grow with the number of features."""
-    roots, count = walk.roots[folds], len(inputs)
-    if count * roots.size <= _FEW_WALKS:
-        sums = walk.sums_in_numpy(roots, inputs)
-    else:
-        batches = padding.in_batches(functools.partial(walk.sums, roots), inputs, _WALKED_ROWS)
-        sums = np.concatenate(batches)[:count]
-    return walk.unit * (sums.sum(1, float) / len(roots))
+def _compiled(walk: Walk, roots: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    from rll_jax.models.classification import tree_steps
+
+    packed, places = tree_steps.Packed.of(walk), roots.astype(np.uint32)
+    sums = functools.partial(tree_steps.sums, packed, places, depth=walk.depth)
+    return np.concatenate(padding.in_batches(sums, inputs, _WALKED_ROWS))[: len(inputs)]

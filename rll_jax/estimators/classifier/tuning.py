@@ -16,7 +16,7 @@ from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier.trainer import Trainer
 from rll_jax.estimators.classifier.training_data import Rows, TrainingData
-from rll_jax.estimators.pretrained.encoder import Model
+from rll_jax.estimators.pretrained.opening import Model
 from rll_jax.models.classification import networks
 from rll_jax.models.classification.objective import Batch, ModelState
 from rll_jax.training import averaging

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import optimize
-from sklearn import ensemble
 from typing_extensions import override
 
-from rll_jax import notes
+import rll_jax
+from rll_jax import lazy, notes
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 from rll_jax.estimators.classifier import separate_members
@@ -20,9 +20,9 @@ from rll_jax.estimators.classifier.settings import ClassifierSettings
 from rll_jax.evaluation import reflection, regression
 from rll_jax.evaluation.decisions import Blend
 from rll_jax.evaluation.spread import Spread, landmarks
-from rll_jax.losses import Memory
-from rll_jax.models.classification.separate_objectives import ValuesObjective
 from rll_jax.preprocessing import targets as target_checks
+
+ensemble = lazy.Module("sklearn.ensemble")
 
 # A Gaussian prior that keeps the members' weights alike while the rows are few.
 _LIKENESS = 4.0
@@ -89,7 +89,6 @@ class Values(Separate):
     reason_name: ClassVar = "effect"
     members: ClassVar = separate_members.of_kinds(separate_members.AveragingForest)
     policy_class: ClassVar = ValuePolicy
-    objective_class: ClassVar = ValuesObjective
     losses: ClassVar = ("squared_error",)
     first_strength: ClassVar = 0.15
 
@@ -151,7 +150,13 @@ class Values(Separate):
         return dataclasses.replace(super().settled(settings), correction=1.0)
 
     @override
-    def memory(self, settings: ClassifierSettings) -> Memory | None:
+    def objective_class(self) -> type[Any]:
+        from rll_jax.models.classification.separate_objectives import ValuesObjective
+
+        return ValuesObjective
+
+    @override
+    def memory(self, settings: ClassifierSettings) -> "rll_jax.Memory | None":
         return None
 
     @property

@@ -1,10 +1,12 @@
 """The `encoder` option of an estimator: choosing the model, using it and recording it."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -13,10 +15,12 @@ from rll_jax import notes, rules
 from rll_jax.errors import InputError
 from rll_jax.estimators import storage
 from rll_jax.estimators.pretrained import encoder as encoders
-from rll_jax.estimators.pretrained import hub
 from rll_jax.estimators.pretrained.encoder import Encoder
 from rll_jax.preprocessing import language
 from rll_jax.training import workdir as workdirs
+
+if TYPE_CHECKING:
+    from rll_jax.estimators.pretrained.opening import Model
 
 FOR_PHOTOS = "facebook/dinov2-small"
 FOR_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
@@ -75,6 +79,8 @@ class Chosen:
     @classmethod
     def of(cls, option: Option, texts: Sequence[str] | None) -> Self:
         """Follows the checked option, for some texts or else for photos."""
+        from rll_jax.estimators.pretrained import opening  # It imports JAX and the hub's client.
+
         name = name_of(option)
         if name == "auto":
             name = FOR_PHOTOS
@@ -83,8 +89,8 @@ class Chosen:
             notes.add(f'`encoder="auto"` chose {name}.')
         elif (folder := pathlib.Path(name).expanduser()).is_dir():
             name = str(folder.absolute())
-        source = encoders.locate(name)
-        model, digest = encoders.load(source)
+        source = opening.locate(name)
+        model, digest = opening.load(source)
         return cls(
             name,
             digest,
@@ -113,18 +119,20 @@ class Chosen:
         is_plain = self.reads == "photos" or self.recipe.endswith("prompt ''")
         return self.digest if is_plain else f"{self.digest} {self.recipe}"
 
-    def model(self, option: Option = None) -> encoders.Model:
+    def model(self, option: Option = None) -> Model:
         """Loads the model, from wherever an estimator's option now says that it is.
 
         Raises:
             InputError: If its weights are not those of the fit.
         """
+        from rll_jax.estimators.pretrained import hub, opening
+
         name = "auto" if option is None else name_of(RULE.check("encoder", option))
         # A relative path that was given for the fit may lead nowhere from another folder.
         is_same = name == "auto" or self.name.endswith(os.sep + os.path.normpath(name))
         name = self.name if is_same and not pathlib.Path(name).is_dir() else name
         commit = hub.commit_of(name, self.commit if name == self.name else None)
-        model, digest = encoders.load(hub.Source(name, commit, self.prefix, self.version))
+        model, digest = opening.load(hub.Source(name, commit, self.prefix, self.version))
         if digest != self.digest:
             raise InputError(
                 f"The weights of {name} are not those that this model was fitted with: their "

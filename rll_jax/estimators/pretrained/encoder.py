@@ -1,9 +1,10 @@
 """A pretrained model as a scikit-learn transformer."""
 
-import functools
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,19 +12,13 @@ import tqdm.auto
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from rll_jax import atomic, rules
-from rll_jax.errors import InputError, blaming
-from rll_jax.estimators.pretrained import hub, store, texts
-from rll_jax.estimators.pretrained.photos import PhotoModel
-from rll_jax.estimators.pretrained.texts import TextModel
+from rll_jax import atomic
+from rll_jax.errors import InputError
+from rll_jax.estimators.pretrained import store
 from rll_jax.io import cells, pictures
 
-Model = TextModel | PhotoModel
-
-_KINDS: dict[str, type[Model]] = {
-    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "mpnet"), TextModel),
-    "dinov2": PhotoModel,
-}
+if TYPE_CHECKING:
+    from rll_jax.estimators.pretrained.opening import Model
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -65,29 +60,15 @@ class Encoder(TransformerMixin, BaseEstimator):
         Raises:
             InputError: If the model cannot be had, or X is not what it reads.
         """
-        model, digest = load(locate(self.name))
+        from rll_jax.estimators.pretrained import opening  # It imports JAX and the hub's client.
+
+        model, digest = opening.load(opening.locate(self.name))
         return embed(model, digest, X, self.workdir, self.progress)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit, tags.input_tags.string = False, True
         return tags
-
-
-def locate(name: str | os.PathLike[str]) -> hub.Source:
-    """A model's newest files, to be read in the newest way."""
-    if name == "auto":
-        raise InputError("An Encoder needs a model's name. Only estimators choose one by 'auto'.")
-    checked = rules.PATH.check("encoder", name)
-    return hub.Source(checked, hub.commit_of(checked), texts.prefix_for(checked), hub.VERSION)
-
-
-def load(source: hub.Source) -> tuple[Model, str]:
-    """A model, and the sum of its weights."""
-    with blaming(source.name, "has a config.json that cannot be used"):
-        _kind(source)  # Before the weights are downloaded.
-        digest = source.digest()
-        return _load(source, digest), digest
 
 
 def embed(
@@ -138,19 +119,3 @@ def _as_text(item: Any) -> str:
     if pd.api.types.is_scalar(item) and not isinstance(item, bytes):
         return "" if pd.isna(item) else cells.spell(item)
     raise InputError(f"The encoder reads texts, and X holds a {type(item).__name__}.")
-
-
-def _kind(source: hub.Source) -> type[Model]:
-    config = source.json("config.json")
-    if config.get("model_type") not in _KINDS:
-        raise source.unsupported(f"the architecture {config.get('model_type')!r}")
-    if config.get("hidden_act", "gelu") != "gelu":
-        raise source.unsupported(f"the activation {config['hidden_act']!r}")
-    if source.version > 1:
-        texts.refuse_cross_encoder(source, config)
-    return _KINDS[config["model_type"]]
-
-
-@functools.lru_cache(maxsize=2)
-def _load(source: hub.Source, digest: str) -> Model:
-    return _kind(source).load(source, source.json("config.json"))

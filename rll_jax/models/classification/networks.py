@@ -1,13 +1,12 @@
 """The built-in classifier networks. Each maps a batch to [B, classes] logits."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from rll_jax.models.classification.convolution import ConvPool
+from rll_jax.models.classification.ramps import with_ramps
 
 
 class CNN(nn.Module):
@@ -97,13 +96,3 @@ class EmbeddingMLP(nn.Module):
             ranks = np.cumsum(counts / counts.sum() + 1 / len(counts))
             found[:, place] = np.interp(ranks[0] + levels * np.ptp(ranks), ranks, values)
         return {"at": found}
-
-
-def with_ramps(inputs: Any, embedded: tuple[int, ...], knots: Any) -> Any:
-    """[B, F + pieces x embedded] what an `EmbeddingMLP`'s layers see, in JAX or in NumPy."""
-    xp = inputs.__array_namespace__()
-    widths = xp.diff(knots, axis=0)
-    slopes = xp.where(widths > 1e-6, 1 / xp.maximum(widths, 1e-6), 0)
-    numbers = inputs[:, None, np.array(embedded, int)]
-    ramps = xp.clip((numbers - knots[:-1]) * slopes, 0, 1) - 0.5
-    return xp.hstack([inputs, ramps.reshape(len(inputs), -1)])

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -15,11 +14,7 @@ from rll_jax import losses
 from rll_jax.losses.imbalance import class_balanced_weights
 from rll_jax.losses.reflective import Form, Over, ignores_input
 from rll_jax.models.classification import augmentation
-
-LOSSES = ("reflective", "cross_entropy", "logit_adjusted", "class_balanced", "focal", "ldam")
-LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
-# LDAM's margins hardly move the boundary between overlapping classes, so it is not among these.
-REBALANCING_LOSSES = ("logit_adjusted", "class_balanced")
+from rll_jax.models.classification.loss_names import LOSSES, LossFunction
 
 # LDAM's authors take 0.5 from cosines that they scale by 30. These logits are plain and may be
 # penalised, so they could not grow to meet a margin of 15.

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rll_jax.models.classification.tree_walk import take
+from rll_jax.models.classification.tree_steps import take
 from rll_jax.models.classification.trees import Trees
 
 _BITS = 32

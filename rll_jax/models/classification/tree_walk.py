@@ -1,30 +1,13 @@
 """Sums of decision trees, by walking each from its root to a leaf."""
 
 import dataclasses
-import functools
-from typing import NamedTuple, Self
+from typing import Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from rll_jax.models.classification.trees import Trees
 
 _STEPS_BETWEEN_CHECKS = 4
-
-
-class _Packed(NamedTuple):
-    """A `Walk` on the device, where a step takes three reads and not four.
-
-    Attributes:
-        tests: [nodes] the feature in the low `bits`, and above those the way to the first child.
-    """
-
-    tests: jax.Array
-    bits: jax.Array
-    thresholds: jax.Array
-    answers: jax.Array
-    values: jax.Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -79,12 +62,8 @@ class Walk:
         thresholds[settled] = np.where(is_over, -np.inf, np.inf)
         return dataclasses.replace(self, thresholds=thresholds)
 
-    def sums(self, roots: np.ndarray, inputs: np.ndarray) -> jax.Array:
+    def sums(self, roots: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """[B, folds, G x V] in `unit`s, for some folds' `roots` and [B, F] inputs."""
-        return _sums(self._packed, roots.astype(np.uint32), inputs, self.depth)
-
-    def sums_in_numpy(self, roots: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """The same. For a few rows, NumPy is done before XLA would have compiled, or even woken."""
         places, cells = np.tile(roots.ravel(), len(inputs)), inputs.ravel()
         starts = np.repeat(np.arange(len(inputs)) * inputs.shape[1], roots.size)
         for step in range(1, self.depth + 1):
@@ -94,32 +73,3 @@ class Walk:
                 break
         answers = self.values.take(self.answers.take(places), axis=0)
         return answers.reshape(len(inputs), *roots.shape[:2], -1).sum(2)
-
-    @functools.cached_property
-    def _packed(self) -> _Packed:
-        bits = int(self.features.max()).bit_length()
-        tests = (self.first_children - np.arange(len(self.features))) << bits | self.features
-        assert tests.max() < 1 << 32
-        arrays = self.thresholds, self.answers, self.values
-        return _Packed(*jax.device_put((tests.astype(np.uint32), np.uint32(bits), *arrays)))
-
-
-def take(array: jax.Array, places: jax.Array) -> jax.Array:
-    """`array[places]`, without the checks that would take as long as the reading."""
-    return array.at[places].get(mode="promise_in_bounds")
-
-
-@functools.partial(jax.jit, static_argnames="depth")
-def _sums(trees: _Packed, roots: jax.Array, inputs: jax.Array, depth: int) -> jax.Array:
-    cells, starts = inputs.ravel(), jnp.arange(len(inputs), dtype=jnp.uint32) * inputs.shape[1]
-
-    def step(_: int, places: jax.Array) -> jax.Array:
-        tests = take(trees.tests, places)
-        tested = take(cells, starts + (tests & ((1 << trees.bits) - 1)))
-        return places + (tests >> trees.bits) + (tested > take(trees.thresholds, places))
-
-    tops = jnp.broadcast_to(roots[..., None], (*roots.shape, len(inputs)))
-    rows = take(trees.answers, jax.lax.fori_loop(0, depth, step, tops))
-    # [V, folds, G, B]. XLA reads a leaf's values far faster in turn than together.
-    sums = jax.lax.map(lambda column: take(column, rows).sum(1), trees.values.T)
-    return sums.transpose(3, 1, 2, 0).reshape(len(inputs), len(roots), -1)

@@ -19,7 +19,7 @@ from rll_jax import Classifier, DivergenceError, InputError
 from rll_jax.data import labelled
 from rll_jax.estimators.classifier import choosing, defaults, preparing
 from rll_jax.estimators.classifier.options import ClassifierOptions
-from rll_jax.models.classification.objective import LOSSES
+from rll_jax.models.classification.loss_names import LOSSES
 from rll_jax.preprocessing import class_labels
 
 QUICK = {"network": "mlp", "hidden": (16,), "epochs": 3, "learning_rate": 0.02}

@@ -187,10 +187,11 @@ def test_walking_and_looking_up_give_what_scikit_learns_trees_do(kind, monkeypat
     walked = sums.mean(rows, [1])
     np.testing.assert_allclose(walked, expected, atol=1e-5)
     monkeypatch.setattr(tree_sums, "_FEW_WALKS", 0)
+    monkeypatch.setattr(tree_sums, "_WALKS_BEFORE_COMPILING", 0)
     np.testing.assert_array_equal(sums.mean(rows, [1]), walked)
     assert Lookup.of(trees) is not None
-    monkeypatch.setattr(tree_sums, "_MANY_ROWS", 1)
-    monkeypatch.setattr(tree_sums, "walked_mean", None)
+    monkeypatch.setattr(tree_sums, "_LEAST_LOOKED_UP_ROWS", 1)
+    monkeypatch.setattr(tree_sums, "_compiled", None)
     np.testing.assert_array_equal(sums.mean(rows, [1]), walked)
 
 

@@ -14,7 +14,7 @@ import safetensors.numpy
 from huggingface_hub import errors
 
 from rll_jax import Encoder, InputError
-from rll_jax.estimators.pretrained import encoder, hub
+from rll_jax.estimators.pretrained import hub, opening
 from rll_jax.estimators.pretrained.chosen import Chosen
 
 TEXTS = ["Cat naps", "stock falls " * 5]
@@ -26,7 +26,7 @@ def refusal(kind, status):
 
 
 def forget():
-    for remembered in (hub._download, hub._commit_on_hub, encoder._load):
+    for remembered in (hub._download, hub._commit_on_hub, opening._load):
         remembered.cache_clear()
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 from scipy import special
 
 from rll_jax import Encoder, InputError
-from rll_jax.estimators.pretrained import chosen, photos
+from rll_jax.estimators.pretrained import chosen, opening, photos
 from rll_jax.estimators.pretrained import texts as text_models
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 3), np.uint8)
@@ -316,7 +316,7 @@ def test_an_unknown_name_is_told_from_no_network(monkeypatch, tmp_path):
 
 
 def test_auto_follows_the_data_and_its_language(monkeypatch, bert):
-    source = chosen.encoders.locate(bert)
+    source = opening.locate(bert)
     monkeypatch.setattr(chosen.encoders, "locate", lambda name: source)
     assert chosen.Chosen.of("auto", None).name == chosen.FOR_PHOTOS
     assert chosen.Chosen.of("auto", ["My card has not arrived", ""]).name == chosen.FOR_ENGLISH
