@@ -1,6 +1,7 @@
 """Runs a function as an absl binary: flags in, and one message and an exit status out."""
 
 import functools
+import gc
 import inspect
 import os
 import pathlib
@@ -46,6 +47,7 @@ def launch(
         groups: Headings, each with the flags that --help lists under it, ahead of the rest.
         keeps_memory: See `allocator.keep_memory`. It raises the peak of a job whose arrays vary.
     """
+    gc.freeze()  # Each full collection would walk all that has been imported.
     if keeps_memory:
         allocator.keep_memory()
     headings = {x: heading for heading, names in (groups or {}).items() for x in names.split()}

@@ -4,7 +4,6 @@ Each estimate of a document's log-likelihood is too low on average and rises wit
 samples, so a perplexity from here is an upper bound in expectation.
 """
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from rll_jax import compiling
 from rll_jax.evaluation import collapse
 from rll_jax.losses import iwae_bound
 from rll_jax.models.topics.bags import Bags, Inference
@@ -36,6 +36,7 @@ def held_out_scores(
     *,
     num_words: int,
     importance_samples: int,
+    is_short: bool = False,
 ) -> dict[str, float]:
     """Scores documents that the model was not trained on.
 
@@ -46,6 +47,7 @@ def held_out_scores(
         key: The PRNG key.
         num_words: V.
         importance_samples: Draws per document; above 10 it is rounded up to a multiple of 10.
+        is_short: Whether there are so few batches that compiling would take most of the time.
 
     Returns:
         "perplexity": exp(-total log-likelihood / total tokens) of whole documents.
@@ -54,8 +56,9 @@ def held_out_scores(
         "active_units": the number of latent dimensions whose posterior mean varies.
     """
     parts, tokens, held_out_tokens = [], 0.0, 0.0
+    score = _score_soon if is_short else _score
     for number, batch in enumerate(batches):
-        scores = _score(infer, num_words, importance_samples, params, batch, key, number)
+        scores = score(infer, num_words, importance_samples, params, batch, key, number)
         parts.append([np.asarray(x)[batch.documents >= 0] for x in scores])
         tokens += batch.counts.sum(dtype=float)
         held_out_tokens += batch.counts[batch.words >= num_words].sum(dtype=float)
@@ -68,8 +71,7 @@ def held_out_scores(
     }
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _score(
+def _scores(
     infer: Infer, num_words: int, samples: int, params: Any, batch: Any, key: jax.Array, number: int
 ) -> tuple[jax.Array, ...]:
     """Returns log p(document), log p(second half | first), the KL and the posterior mean."""
@@ -93,3 +95,7 @@ def _score(
 
     seen, with_rest, kl, mean = jax.lax.map(read, readings)
     return seen[0], with_rest[1] - seen[1], kl[0], mean[0]
+
+
+_score = jax.jit(_scores, static_argnums=(0, 1, 2))
+_score_soon = compiling.jit_for_one_use(_scores, static_argnums=(0, 1, 2))

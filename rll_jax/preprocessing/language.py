@@ -19,6 +19,8 @@ _SAMPLE = 500
 _SAMPLE_CHARACTERS = 300
 # One short text says little, so only a guess this sure counts.
 _SURE = 0.5
+# Three of these in a short text of ASCII say more, and far sooner, than the identifier could.
+_ONLY_ENGLISH = frozenset(("the", "and", "that", "with", "you", "this", "have", "from", "it"))
 _MOST_FOREIGN_SHARE = 0.05
 _LEAST_SECOND_SHARE = 0.1
 # Codes of dialects, and other codes of one language, with the code that the stop lists use.
@@ -69,7 +71,9 @@ def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tu
     """
     filled = [text[:_SAMPLE_CHARACTERS] for text in texts if text.strip()]
     sample = filled[:: 1 + len(filled) // _SAMPLE]
-    sure = collections.Counter(code for code, chance in map(_guess, sample) if chance > _SURE)
+    unclear = [text for text in sample if not _is_plainly_english(text)]
+    sure = collections.Counter(code for code, chance in map(_guess, unclear) if chance > _SURE)
+    sure["en"] += len(sample) - len(unclear)
     others = [code for code, count in sure.most_common() if count > least_share * len(sample)]
     whole = " ".join(sample)
     words = tokens.fold(whole).split()
@@ -84,7 +88,7 @@ def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tu
         has_some = covered(code) > 0.01 * len(words) and len(stop_words(code) & {*words}) > 2
         return has_some or (code in SEGMENTED and not whole.isascii())
 
-    first = _guess(whole)[0]
+    first = "en" if 2 * sure["en"] > len(sample) else _guess(whole)[0]
     if not is_credible(first) and (covered("en") > covered(first) or whole.isascii()):
         first = "en"
     return tuple(dict.fromkeys([first, *filter(is_credible, others)]))
@@ -162,6 +166,10 @@ def _known_share(text: str, code: str) -> float:
         return simplemma.in_target_language(text, code)
     except ValueError:
         return 0.0
+
+
+def _is_plainly_english(text: str) -> bool:
+    return text.isascii() and len(_ONLY_ENGLISH.intersection(text.lower().split())) >= 3
 
 
 def _guess(text: str) -> tuple[str, float]:

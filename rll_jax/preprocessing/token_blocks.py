@@ -42,6 +42,12 @@ class Pieces(NamedTuple):
         numbered = cut.values.view(pa.binary()).dictionary_encode()
         return cls(numbered.dictionary, numbered.indices.to_numpy(), cut.offsets.to_numpy())
 
+    def replaced(self, distinct: pa.Array) -> Self:
+        """With another piece for each distinct one. Those that are then equal become one."""
+        numbered = distinct.dictionary_encode()
+        places = numbered.indices.to_numpy()[self.places]
+        return self._replace(distinct=numbered.dictionary, places=places)
+
 
 class Block(NamedTuple):
     """Documents as rows of pieces, and pieces as rows of a vocabulary's columns.

@@ -1,7 +1,10 @@
 """Cuts raw text into words that make readable topics."""
 
+import re
 import unicodedata
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 
 # Written in capitals, these are names and no stop words.
@@ -24,10 +27,18 @@ _NOT_PROSE = regex.compile(
     r"|(?<![\w.-])(?:[\w-]++\.)+?(?:com|edu|gov|net|org)\b[!-~]*+"  # host names
     r"|</?[a-z]++/?>|&[a-z]++;|\x1b\[[0-9;]*+m"  # HTML tags, entities and terminal colours
 )
-_SYMBOLS = regex.compile(r"[#$%&*+<=>@\\^`|~]+")
+# Each match of that holds one of these.
+_SIGNS = frozenset(".:@<&\x1b")
+_SYMBOLS = re.compile(r"[#$%&*+<=>@\\^`|~]+")
 _TYPOGRAPHY = str.maketrans(
     {"’": "'", "‐": "-", "‑": "-", "\N{SOFT HYPHEN}": None}
     | {ligature: unicodedata.normalize("NFKC", ligature) for ligature in "ﬀﬁﬂﬃﬄ"}
+)
+_PUNCTUATION = '"()[],.:;?!'
+# In the syntax of RE2: ASCII with no letter or slash, an e-mail address, and five runs of symbols.
+_NO_WORD = (
+    r"^(?:[!-.0-@\[-`{-~]*|>*[<(]?[\w.+%!$-]+@[\w.-]+[>),:;]*"
+    r"|(?:[!-~]*[#$%&*+<=>@\\^`|~][\w!\"'(),./:;?\[\]{}-]+){4}[#$%&*+<=>@\\^`|~][!-~]*)$"
 )
 _TURKIC = regex.compile("[İıĞğ]")
 _TURKIC_CAPITALS = str.maketrans("İI", "iı")
@@ -48,10 +59,10 @@ def tokenize(text: str) -> list[str]:
     words = []
     for run in normalize(text).split():
         # Most runs are one plain word, which no other rule would touch.
-        bare = run.strip('"()[],.:;?!')
+        bare = run.strip(_PUNCTUATION)
         if len(bare) > 3 and bare.isascii() and bare.isalpha():
             words.append(bare.lower())
-        elif acronym := _ACRONYM.fullmatch(run):
+        elif not run.islower() and (acronym := _ACRONYM.fullmatch(run)):
             words.append(acronym[1])
         else:
             for word in _candidates(lower(run), _TERM):
@@ -59,6 +70,21 @@ def tokenize(text: str) -> list[str]:
                     lacks_last_dot = "." in word and not word.endswith(".")  # As "u.s" does.
                     words.append(f"{word}." if lacks_last_dot else word)
     return words
+
+
+def simplified(runs: pa.Array) -> pa.Array:
+    """Fewer distinct runs of UTF-8 bytes, to each of which `tokenize` gives the words that it did.
+
+    >>> simplified(pa.array([b">Cats,", b"(1993)", b"zoe@example.org", b"US."])).to_pylist()
+    [b'cats', b'', b'', b'US.']
+    """
+    texts = runs.view(pa.string())
+    bare = pc.ascii_trim(pc.ascii_ltrim(texts, ">"), f"{_PUNCTUATION}'-")
+    lowered = pc.ascii_lower(bare)
+    is_special = pc.is_in(lowered, pa.array(["www", *map(str.lower, ACRONYMS)]))
+    is_plain = pc.and_not(pc.ascii_is_alpha(bare), is_special)
+    others = pc.if_else(pc.match_substring_regex(runs, _NO_WORD), b"", runs)
+    return pc.if_else(is_plain, lowered.view(pa.binary()), others)
 
 
 def tokenize_version_1(text: str) -> list[str]:
@@ -86,8 +112,9 @@ def _candidates(text: str, pattern: regex.Pattern[str]) -> list[str]:
     for run in (text if text.isascii() else normalize(text).translate(_TYPOGRAPHY)).split():
         if run.isalpha():
             words.append(run)
-        elif len(_SYMBOLS.findall(run)) < 5:
-            matches = pattern.findall(_NOT_PROSE.sub(" ", run))
+        elif len(run) < 9 or len(_SYMBOLS.findall(run)) < 5:
+            prose = run if _SIGNS.isdisjoint(run) else _NOT_PROSE.sub(" ", run)
+            matches = pattern.findall(prose)
             words.extend(_CONTRACTION.sub("", word) if "'" in word else word for word in matches)
     return words
 

@@ -133,7 +133,7 @@ class WordReader:
         if self.tokenizer != "words" or len(piece.split()) > 1:
             return (piece,)
         words = tokens.tokenize(piece) if self.version > 1 else tokens.tokenize_version_1(piece)
-        return map(self.lemma, words)
+        return map(self.lemma, words) if self.lemmas else words
 
     def lemma(self, word: str) -> str:
         """A word as it is counted."""
@@ -147,6 +147,8 @@ class WordReader:
         find = functools.lru_cache(_CACHED_WORDS)(lambda word: in_text(tokens.normalize(word)))
 
         def in_piece(piece: bytes) -> list[int | None]:
+            if len(piece) > 1 and piece.isalpha() and piece.islower() and not self.lemmas:
+                return [in_text(piece.decode())]  # Half of all pieces are such plain words.
             runs = piece.decode(errors="surrogatepass").split()
             return [find(word) for run in runs for word in self.words(run)]
 
@@ -181,8 +183,12 @@ class WordReader:
             raise InputError(f"Document {row} is of type {kind}, not a text or a list of tokens.")
 
         def cut(block: list[Any]) -> tuple[list[Any], Pieces | None]:
-            is_plain = all(isinstance(x, str) or not x for x in block)
-            return block, Pieces.of([x or "" for x in block]) if is_plain else None
+            if not all(isinstance(x, str) or not x for x in block):
+                return block, None
+            pieces = Pieces.of([x or "" for x in block])
+            if self.tokenizer == "words" and self.version > 1:
+                pieces = pieces.replaced(tokens.simplified(pieces.distinct))
+            return block, pieces
 
         shown = tqdm(documents, "Counting words", unit=" texts", leave=False, delay=1, disable=None)
         prepared = token_blocks.batched(itertools.starmap(prepare, enumerate(shown)))

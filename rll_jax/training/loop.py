@@ -15,7 +15,7 @@ import numpy as np
 import tqdm.auto
 from jax.sharding import Mesh
 
-from rll_jax import atomic
+from rll_jax import atomic, compiling
 from rll_jax.errors import InputError
 from rll_jax.training import divergence, interrupts, processes
 from rll_jax.training import mesh as meshes
@@ -91,6 +91,7 @@ def train(
     runaway_factor: float = 100.0,
     loss_scale: float = 1.0,
     checkpoint_seconds: float = 10.0,
+    is_short: bool = False,
 ) -> Result:
     """Trains any model. A resumed run ends with the same parameters as an unbroken one.
 
@@ -113,6 +114,7 @@ def train(
         runaway_factor: How many times its first size the loss may reach.
         loss_scale: The least that this first size is taken to be, for a loss that can start at 0.
         checkpoint_seconds: The least time between two regular checkpoints.
+        is_short: Whether compiling would be much of the run, and should be hurried.
 
     Returns:
         The trained state and the history.
@@ -166,7 +168,7 @@ def train(
                 ):
                     sync()
                     checkpointer.record(state, best, record)
-                state, metrics = advance(step, state, meshes.shard(batch, mesh), key)
+                state, metrics = advance(step, state, meshes.shard(batch, mesh), key, is_short)
                 pending.append(jax.block_until_ready(metrics) if lockstep else metrics)
             sync()
             scores = record.end_epoch()
@@ -189,17 +191,29 @@ def train(
     return Result(state, record.history, done)
 
 
-def rehearse(step: Step, state: TrainState, batch: Any) -> None:
+def rehearse(step: Step, state: TrainState, batch: Any, *, is_short: bool) -> None:
     """Compiles what `train` will run on one device for a state and batches of these shapes."""
     placed = meshes.replicate(state, meshes.data_mesh())
-    advance.lower(step, placed, batch, jax.random.key(0)).compile()
+    program(is_short).lower(step, placed, batch, jax.random.key(0)).compile()
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
 def advance(
-    step: Step, state: TrainState, batch: Any, key: jax.Array
+    step: Step, state: TrainState, batch: Any, key: jax.Array, is_short: bool = False
 ) -> tuple[TrainState, Metrics]:
     """Takes one compiled step, reusing the state's memory."""
+    return program(is_short)(step, state, batch, key)
+
+
+@functools.cache
+def program(is_short: bool) -> Any:
+    """The jitted function behind `advance`."""
+    jit: Any = compiling.jit_quickly if is_short else jax.jit
+    return jit(_advance, static_argnums=0, donate_argnums=1)
+
+
+def _advance(
+    step: Step, state: TrainState, batch: Any, key: jax.Array
+) -> tuple[TrainState, Metrics]:
     new_state, metrics = step(state, batch, jax.random.fold_in(key, state.step))
     return new_state._replace(step=state.step + 1), metrics
 

@@ -1,12 +1,13 @@
 """The training state, and the step that moves it along a gradient."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 import optax
+
+from rll_jax.compiling import jit_for_one_use
 
 Metrics = dict[str, jax.Array]
 
@@ -27,7 +28,7 @@ class TrainState(NamedTuple):
         model_state: Any = None,
     ) -> "TrainState":
         """The state before the first step. A model with a step of its own may have no optimiser."""
-        opt_state = None if optimizer is None else jax.jit(optimizer.init)(params)
+        opt_state = None if optimizer is None else jit_for_one_use(optimizer.init)(params)
         return cls(np.int32(0), params, model_state, opt_state)
 
     def stepped(self, optimizer: optax.GradientTransformation, grads: Any) -> "TrainState":
@@ -71,7 +72,3 @@ class _GradientStep:
         )
         state = state.stepped(self.optimizer, grads)._replace(model_state=model_state)
         return state, {"loss": loss, **metrics}
-
-
-# `jax.jit`, for what runs only once: optimising a draw of first parameters would take seconds.
-jit_for_one_use = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})

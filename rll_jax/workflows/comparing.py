@@ -69,8 +69,9 @@ def fit(
     models: dict[str, FittedClassifier] = {}
     for name in losses:
         its_options = dataclasses.replace(options, workdir=folder / name, **_changes(name, models))
+        rival = next((x for other, x in models.items() if other != "plain"), None)
         with notes.collect(pass_on=False):
-            models[name] = fitting.fit(its_options, data, Run.of(its_options))
+            models[name] = fitting.fit(its_options, data, Run.of(its_options), rival)
         models[name].save(folder / name / "model")
     return models
 

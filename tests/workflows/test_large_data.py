@@ -41,11 +41,10 @@ def _shards(tmp_path, monkeypatch):
 def batches(monkeypatch):
     seen, advance = [], training.loop.advance
 
-    def recording(step, state, batch, key):
+    def recording(step, state, batch, *rest):
         seen.append(batch)
-        return advance(step, state, batch, key)
+        return advance(step, state, batch, *rest)
 
-    recording.lower = advance.lower
     monkeypatch.setattr(training.loop, "advance", recording)
     return seen
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from rll_jax.estimators.classifier.folded import Folded, Usual, View
@@ -49,8 +50,8 @@ def usual_row(folded: Folded, table: FeatureEncoder) -> np.ndarray:
     sample = values[rows[:: 1 + len(rows) // _PREDICTIONS]]
     usual = np.quantile(sample, 0.5, axis=0, method="lower")
     for block in np.flatnonzero(np.bincount(table.blocks) > 1):
-        categories, counts = np.unique(sample[:, table.blocks == block], axis=0, return_counts=True)
-        usual[table.blocks == block] = categories[counts.argmax()]
+        its_rows = pd.DataFrame(sample[:, table.blocks == block])
+        usual[table.blocks == block] = its_rows.value_counts(sort=False).sort_index().idxmax()
     return usual
 
 

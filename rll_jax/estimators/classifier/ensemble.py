@@ -194,8 +194,7 @@ class EnsembleRecipe(Recipe):
         folded = Folded.of(data, self.folds, trainer).with_few_held(most_held)
         threads = None if len(data.targets) >= _LEAST_ROWS_FOR_THREADS else 1
         with threadpoolctl.threadpool_limits(threads):
-            members = self._members(folded)
-            scores = {kind: folded.held_scores(member) for kind, member in members.items()}
+            members, scores = self._members(folded)
             blend, loss = folded.blend([*scores.values()])
         blended = blend(np.stack([*scores.values()]))
         rivalry = likelihood.rivalry(HeldOut(blended, folded.held_targets, folded.held_weights))
@@ -222,21 +221,25 @@ class EnsembleRecipe(Recipe):
         history = [epoch for member in members.values() for epoch in member.history]
         return Trained(ensemble, history, *self._all_outputs(ensemble, folded, outputs))
 
-    def _members(self, folded: Folded) -> dict[str, Member]:
-        """On a small table, the trees grow while the networks' step is compiled and run."""
-        kinds = {name: folded.data.likelihood.members[name] for name in self.members}
-        is_small = "networks" in kinds and len(folded.data.targets) <= _MOST_ROWS_IN_BACKGROUND
-        aside = [name for name in kinds if is_small and name in ("boosting", "forest")]
+    def _members(self, folded: Folded) -> tuple[dict[str, Member], dict[str, np.ndarray]]:
+        """Each with its `held_scores`. A small table's trees grow while its networks train."""
+        names = self.members
+        is_small = "networks" in names and len(folded.data.targets) <= _MOST_ROWS_IN_BACKGROUND
+        aside = [name for name in names if is_small and name in ("boosting", "forest")]
 
-        def grown() -> dict[str, Member]:
+        def scored(name: str) -> tuple[Member, np.ndarray]:
+            member = self.known.get(name) or folded.data.likelihood.members[name].fit(folded)
+            return member, folded.held_scores(member)
+
+        def scored_aside(name: str) -> tuple[Member, np.ndarray]:
             with threadpoolctl.threadpool_limits(1, "openmp"):  # Each thread has its own limit.
-                return {name: kinds[name].fit(folded) for name in aside}
+                return scored(name)
 
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            trees = pool.submit(grown)
-            fitted = {name: kind.fit(folded) for name, kind in kinds.items() if name not in aside}
-            fitted |= trees.result()
-        return {name: fitted[name] for name in kinds}
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            trees = pool.map(scored_aside, aside)
+            done = {name: scored(name) for name in names if name not in aside}
+            done |= zip(aside, trees, strict=True)
+        return {x: done[x][0] for x in names}, {x: done[x][1] for x in names}
 
     def _all_outputs(
         self, ensemble: Ensemble, folded: Folded, held_outputs: np.ndarray

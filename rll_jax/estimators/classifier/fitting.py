@@ -10,6 +10,7 @@ from rll_jax import notes
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier import baseline, choosing, defaults, held_out, tuning
 from rll_jax.estimators.classifier.blueprint import Blueprint
+from rll_jax.estimators.classifier.ensemble import Ensemble
 from rll_jax.estimators.classifier.fitted import FittedClassifier, FittedRegressor, embedded
 from rll_jax.estimators.classifier.options import ClassifierOptions, SharedOptions, in_general
 from rll_jax.estimators.classifier.recipe import Recipe
@@ -22,8 +23,12 @@ from rll_jax.models.classification.loss_names import LossFunction
 from rll_jax.training import workdir as workdirs
 
 
-def fit(given: SharedOptions, data: TrainingData, run: Run) -> FittedClassifier:
+def fit(
+    given: SharedOptions, data: TrainingData, run: Run, rival: FittedClassifier | None = None
+) -> FittedClassifier:
     """Chooses the recipe and the settings that the checked options call for, and trains.
+
+    A `rival` was fitted to the same data with another loss. It lends the members that have none.
 
     Raises:
         InputError: If the options do not suit the data.
@@ -35,6 +40,9 @@ def fit(given: SharedOptions, data: TrainingData, run: Run) -> FittedClassifier:
         recipe, data = choosing.choose(options, data, run.seed)
         weights = baseline.real_weights(options, data)
         profiles = baseline.checked_profiles(data, weights, run.seed)
+        if rival and isinstance(rival.predictor, Ensemble) and not options.tuned_blocks:
+            lent = {k: x for k, x in rival.predictor.members.items() if k != "networks"}
+            recipe = dataclasses.replace(recipe, known=lent)
         if "networks" in recipe.members:
             data = data.with_stored_rows()
         settings = defaults.settings(options, recipe, data)

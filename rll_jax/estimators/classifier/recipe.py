@@ -22,6 +22,7 @@ from rll_jax.preprocessing.inputs import Encoded
 from rll_jax.training.folds import Fold
 
 if TYPE_CHECKING:
+    from rll_jax.estimators.classifier.folded import Member
     from rll_jax.estimators.classifier.trainer import Trainer
 
 MOST_WEIGHED_COLUMNS = 1000
@@ -113,6 +114,7 @@ class Recipe(abc.ABC):
         members: The kinds of model that are trained.
         inner_folds: How many were asked for.
         folds: Those that are used.
+        known: Members that have been fitted to these folds already.
     """
 
     # Whether `prior_correction` needs a default, since no held-out rows measure it.
@@ -122,6 +124,7 @@ class Recipe(abc.ABC):
     members: tuple[str, ...] = ("networks",)
     inner_folds: int = 0
     folds: Sequence[Fold] = ()
+    known: Mapping[str, Member] = dataclasses.field(default_factory=dict)
 
     def schedule(self, options: ClassifierOptions, data: TrainingData) -> Schedule:
         """How long to train: by default for three passes, and for enough steps on little data."""

@@ -13,6 +13,7 @@ import numpy as np
 import optax
 
 from rll_jax import training
+from rll_jax.compiling import jit_for_one_use
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier.likelihood import Likelihood
 from rll_jax.estimators.classifier.settings import ClassifierSettings
@@ -25,13 +26,13 @@ from rll_jax.models.classification import objective as classification
 from rll_jax.models.classification.loss_names import LossFunction
 from rll_jax.models.classification.objective import Batch, ModelState
 from rll_jax.training import averaging, sampling
-from rll_jax.training.state import jit_for_one_use
 from rll_jax.training.training_set import TrainingSet
 
 # Predictions are padded to one of these numbers of rows, so that two programs serve any number.
 _PREDICTION_ROWS = (8, 256)
 
 _MOST_KNOT_ROWS = 20_000
+_MOST_ROWS_OF_SHORT_RUN = 50_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,6 +125,7 @@ class Trainer:
             progress=self.run.progress,
             description=settings.loss,
             runaway_factor=100.0 if settings.stop_runaway else math.inf,
+            is_short=sample.ndim == 2 and totals.sum(-1).max() <= _MOST_ROWS_OF_SHORT_RUN,
         )
         return _averaged(result.state), result.history
 
@@ -131,10 +133,13 @@ class Trainer:
         self, sample: np.ndarray, copies: tuple[int, ...], key: jax.Array
     ) -> dict[str, Any]:
         module, pair, width = self.module, sample[[0, -1]], len(self.likelihood.names)
-        shapes = initialise.eval_shape(module, (), key, pair)
-        shape = jax.eval_shape(functools.partial(apply, module), shapes, pair).shape
-        if shape != (2, width):
-            raise InputError(f"For 2 examples the module gives {shape}, not (2, {width}) logits.")
+        if self.settings.network == "module":
+            shapes = variable_shapes(module, (), pair.shape[1:])
+            shape = jax.eval_shape(functools.partial(apply, module), shapes, pair).shape
+            if shape != (2, width):
+                raise InputError(
+                    f"For 2 examples the module gives {shape}, not (2, {width}) logits."
+                )
         variables = dict(initialise(module, copies, key, pair))
         if isinstance(module, networks.EmbeddingMLP):
             knots = module.knots(sample)

@@ -9,12 +9,12 @@ import numpy as np
 import optax
 
 from rll_jax import training
+from rll_jax.compiling import jit_for_one_use
 from rll_jax.models.images.kvae import KVAE
 from rll_jax.models.images.svae import SVAE
 from rll_jax.models.images.vae import VAE, Variables
 from rll_jax.training import averaging
 from rll_jax.training.accumulating import AccumulatingStep
-from rll_jax.training.state import jit_for_one_use
 
 _WARMUP_STEPS = 100
 

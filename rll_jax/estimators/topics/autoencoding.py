@@ -12,12 +12,12 @@ import optax
 from scipy import sparse
 
 from rll_jax import training
+from rll_jax.compiling import jit_for_one_use
 from rll_jax.estimators import objectives
 from rll_jax.estimators.topics.settings import Schedule, Start, TopicSettings
 from rll_jax.models import autoencoder
 from rll_jax.models.topics.bags import Autoencoding, Bags, Inference
 from rll_jax.training import packing
-from rll_jax.training.state import jit_for_one_use
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse, special
 
 from rll_jax import training
+from rll_jax.compiling import jit_for_one_use
 from rll_jax.errors import InputError
 from rll_jax.estimators.topics import etm_updating
 from rll_jax.estimators.topics import periods as periods_lib
@@ -21,7 +22,6 @@ from rll_jax.estimators.topics.settings import Start, Update
 from rll_jax.models.topics import dynamic_etm, walks
 from rll_jax.models.topics.bags import Inference
 from rll_jax.training import packing, period_packing
-from rll_jax.training.state import jit_for_one_use
 
 MAX_ENTRIES = 1_000_000_000
 

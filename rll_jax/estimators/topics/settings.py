@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from rll_jax import training
+from rll_jax import compiling, training
 from rll_jax.errors import InputError
 from rll_jax.estimators.topics.inputs import CorpusSize, Counted, Earlier, FitInputs
 from rll_jax.estimators.topics.model_options import ModelOptions
@@ -35,6 +35,8 @@ MAX_TOPIC_ENTRIES = 100_000_000
 Start = tuple[training.Step, training.TrainState]
 
 _LEAST_INFERENCE_BATCH = 256
+_FEW_SCORED_ENTRIES = 10_000_000
+_MOST_DOCUMENTS_OF_SHORT_RUN = 50_000
 
 
 class Update(NamedTuple):
@@ -187,6 +189,7 @@ class TopicSettings(abc.ABC):
             workdir=run.workdir,
             progress=run.progress,
             description=self.label,
+            is_short=dealer.is_short,
         )
 
     def _compiled_start(self, inputs: FitInputs, dealer: "_Dealer") -> Start:
@@ -194,14 +197,14 @@ class TopicSettings(abc.ABC):
 
         def rehearse() -> None:
             if like := self.stand_in(inputs, dealer.num_batches):
-                loop.rehearse(*like, next(dealer.batches(0, 0)))
+                loop.rehearse(*like, next(dealer.batches(0, 0)), is_short=dealer.is_short)
 
         if jax.device_count() > 1 or workdirs.has_checkpoint(inputs.run.workdir):
             return self.prepare(inputs, dealer.num_batches)
         with futures.ThreadPoolExecutor(1) as pool:
-            compiling = pool.submit(rehearse)
+            rehearsal = pool.submit(rehearse)
             start = self.prepare(inputs, dealer.num_batches)
-            compiling.result()
+            rehearsal.result()
         return start
 
     def topic_word(self, params: Any) -> np.ndarray:
@@ -232,6 +235,7 @@ class TopicSettings(abc.ABC):
             jax.random.key(seed),
             num_words=self.num_words,
             importance_samples=importance_samples,
+            is_short=halves.counts.nnz * importance_samples <= _FEW_SCORED_ENTRIES,
         )
 
 
@@ -248,6 +252,7 @@ class _Dealer:
         packers = (packed(number)[0] for number in range(self._windows))
         sizes = np.array([(packer.num_batches, *packer.shape) for packer in packers])
         self.num_batches, self._shape = int(sizes[:, 0].sum()), sizes[:, 1:].max(0).tolist()
+        self.is_short = self.num_batches * settings.batch_size <= _MOST_DOCUMENTS_OF_SHORT_RUN
 
     def batches(self, *seed: int) -> Iterator[Any]:
         """Yields every document once. Equal seeds give equal batches."""
@@ -283,12 +288,12 @@ def _check_size(num_topics: int, num_words: int, embedding_size: int) -> None:
             )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiling.jit_for_one_use, static_argnums=0)
 def _topics(settings: TopicSettings, params: Any) -> jax.Array:
     return settings.topics(params)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiling.jit_quickly, static_argnums=0)
 def _proportions(settings: TopicSettings, params: Any, bags: Bags) -> jax.Array:
     # Proportions involve no draws, so the compiler drops the key and all that uses it.
     return settings.infer(params, bags, jax.random.key(0), 1).proportions
