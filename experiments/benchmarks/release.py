@@ -10,8 +10,10 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from rll_jax.data import corpora
+from rll_jax.datasets import downloads
 from rll_jax.errors import InputError
 
 from .. import cli
@@ -28,12 +30,13 @@ start = time.perf_counter()
 print(time.perf_counter() - start)
 """
 _BRIEF = "model = TopicModel({!r}, epochs=1, start='random').fit(texts[5000:])"
-# What comes first, and what is timed. With neither, it is the whole of rll-classify.
-JOBS = {
+# What comes first, and what is timed. Or else a binary, and its flags.
+JOBS: dict[str, tuple[str, str] | list[str]] = {
     "fit_etm": ("", "TopicModel('etm').fit(counts)"),
     "score_lda": (_BRIEF.format("lda"), "model.evaluate(texts[:5000])"),
     "score_etm": (_BRIEF.format("etm"), "model.evaluate(texts[:5000])"),
-    "classify": None,
+    "classify": ["classify", "--data=../rows.csv", "--label_column=label"],
+    "topics": ["topics", "--data=../texts.csv"],
 }
 
 
@@ -44,7 +47,9 @@ def run(
     rounds: int = 3,
     data_dir: str | None = None,
 ) -> None:
-    """Times fitting and scoring topics of 20 Newsgroups, and rll-classify with no flags.
+    """Times fitting and scoring topics of 20 Newsgroups, and two whole binaries.
+
+    rll-classify gets 10,000 rows of adult, and rll-topics 2,000 posts as long as news articles.
 
     Args:
         release: Where `pip install --no-deps --target` put the earlier release.
@@ -59,6 +64,10 @@ def run(
     texts, table = corpora.read_corpus("20newsgroups", data_dir=data_dir)[0].texts, []
     with tempfile.TemporaryDirectory() as folder:
         pathlib.Path(folder, "data.pickle").write_bytes(pickle.dumps((counts, texts)))
+        adult = pd.read_csv(downloads.data_folder(data_dir) / "tables/adult.csv.gz", nrows=10_000)
+        adult.to_csv(f"{folder}/rows.csv", index=False)
+        articles = [text for text in texts or () if 1200 < len(text) < 5000][::2][:2000]
+        pd.DataFrame({"text": articles}).to_csv(f"{folder}/texts.csv", index=False)
         paths = os.environ.get("PYTHONPATH", ""), str(pathlib.Path(release).absolute())
         for row in rows:
             turns = [[_seconds(row, x, folder) for x in paths] for _ in range(rounds)]
@@ -70,14 +79,14 @@ def run(
 
 def _seconds(row: str, path: str, parent: str) -> float:
     job, folder = JOBS[row], tempfile.mkdtemp(dir=parent)
-    command = ["-m", "rll_jax.experiments.classify"]
-    if job:
+    command = ["-m", f"rll_jax.experiments.{job[0]}", *job[1:]]
+    if isinstance(job, tuple):
         command = ["-c", _SCRIPT.format(before=job[0], timed=job[1])]
     environment = os.environ | {"PYTHONPATH": path, "XDG_CACHE_HOME": folder}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     start = time.perf_counter()
     said = subprocess.check_output([sys.executable, *command], cwd=folder, env=environment)
-    return float(said) if job else time.perf_counter() - start
+    return float(said) if isinstance(job, tuple) else time.perf_counter() - start
 
 
 if __name__ == "__main__":

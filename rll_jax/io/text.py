@@ -6,11 +6,11 @@ import io
 import itertools
 from collections.abc import Iterator
 
-from bs4.dammit import EncodingDetector, UnicodeDammit
-
-from rll_jax import notes
+from rll_jax import lazy, notes
 from rll_jax.errors import InputError
 from rll_jax.io import files
+
+dammit = lazy.Module("bs4.dammit")
 
 MAX_LINE_CHARACTERS = 64 << 20
 
@@ -33,8 +33,10 @@ def encoding_of(sample: bytes, name: object, given: str | None = None) -> str:
             ) from None
         return codecs.lookup(given).name
     # A sample of UTF-16 may end inside a character, so its mark is taken on trust.
-    _, detected = EncodingDetector.strip_byte_order_mark(sample)
-    detected = detected or UnicodeDammit(sample or b" ", ["utf-8", "latin-1"]).original_encoding
+    _, detected = dammit.EncodingDetector.strip_byte_order_mark(sample)
+    detected = (
+        detected or dammit.UnicodeDammit(sample or b" ", ["utf-8", "latin-1"]).original_encoding
+    )
     if detected != "latin-1":
         return str(detected)
     wording = "{file} is not UTF-8, so it was read as Windows-1252; `encoding` names another."

@@ -19,8 +19,10 @@ _SAMPLE = 500
 _SAMPLE_CHARACTERS = 300
 # One short text says little, so only a guess this sure counts.
 _SURE = 0.5
-# Three of these in a short text of ASCII say more, and far sooner, than the identifier could.
+# A text with enough of these needs no identifier, which is slow to load.
 _ONLY_ENGLISH = frozenset(("the", "and", "that", "with", "you", "this", "have", "from", "it"))
+_LEAST_ENGLISH_SHARE = 0.04
+_PLAIN_CHARACTERS = 2000
 _MOST_FOREIGN_SHARE = 0.05
 _LEAST_SECOND_SHARE = 0.1
 # Codes of dialects, and other codes of one language, with the code that the stop lists use.
@@ -69,9 +71,12 @@ def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tu
     >>> detect(["Meine Karte ist noch nicht angekommen"]), detect(["zorp blick", "w1 w2"])
     (('de',), ('en',))
     """
-    filled = [text[:_SAMPLE_CHARACTERS] for text in texts if text.strip()]
-    sample = filled[:: 1 + len(filled) // _SAMPLE]
-    unclear = [text for text in sample if not _is_plainly_english(text)]
+    filled = [text for text in texts if text.strip()]
+    filled = filled[:: 1 + len(filled) // _SAMPLE]
+    sample = [text[:_SAMPLE_CHARACTERS] for text in filled]
+    unclear = [text[:_SAMPLE_CHARACTERS] for text in filled if not _is_plainly_english(text)]
+    if len(unclear) < least_share * len(sample):
+        return ("en",)
     sure = collections.Counter(code for code, chance in map(_guess, unclear) if chance > _SURE)
     sure["en"] += len(sample) - len(unclear)
     others = [code for code, count in sure.most_common() if count > least_share * len(sample)]
@@ -169,7 +174,11 @@ def _known_share(text: str, code: str) -> float:
 
 
 def _is_plainly_english(text: str) -> bool:
-    return text.isascii() and len(_ONLY_ENGLISH.intersection(text.lower().split())) >= 3
+    if _UNSPACED.search(text := text[:_PLAIN_CHARACTERS]):
+        return False
+    words = text.lower().split()
+    found = [word for word in words if word in _ONLY_ENGLISH]
+    return len({*found}) >= 3 and len(found) >= _LEAST_ENGLISH_SHARE * len(words)
 
 
 def _guess(text: str) -> tuple[str, float]:

@@ -128,7 +128,7 @@ def plain_words(piece: str) -> list[str]:
     """A piece's word, with "" wherever a phrase must end."""
     bare = piece.strip(_PUNCTUATION)
     word = tokens.lower(bare)
-    if tokens.tokenize(piece) != [word]:
+    if not word[:1].isalnum() or tokens.tokenize(piece) != [word]:
         return [""]
     before = [""] if piece[0] != bare[0] else []
     after = [""] if piece[-1] != bare[-1] else []

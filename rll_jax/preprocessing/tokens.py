@@ -81,7 +81,9 @@ def simplified(runs: pa.Array) -> pa.Array:
     texts = runs.view(pa.string())
     bare = pc.ascii_trim(pc.ascii_ltrim(texts, ">"), f"{_PUNCTUATION}'-")
     lowered = pc.ascii_lower(bare)
-    is_special = pc.is_in(lowered, pa.array(["www", *map(str.lower, ACRONYMS)]))
+    is_special = pc.is_in(
+        lowered, pa.array(["www", "com", "edu", "gov", "net", "org", *map(str.lower, ACRONYMS)])
+    )
     is_plain = pc.and_not(pc.ascii_is_alpha(bare), is_special)
     others = pc.if_else(pc.match_substring_regex(runs, _NO_WORD), b"", runs)
     return pc.if_else(is_plain, lowered.view(pa.binary()), others)

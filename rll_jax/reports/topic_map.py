@@ -10,13 +10,22 @@ _LETTER_WIDTH = 6.2
 _LINE_HEIGHT = 16
 
 
+def positions(topic_word: np.ndarray) -> np.ndarray:
+    """[K, 2] from 0 to 1, by multidimensional scaling of [K, V] topics' Hellinger distances."""
+    distances = metrics.euclidean_distances(np.sqrt(topic_word, dtype=float))
+    # A floor keeps identical topics from landing on one point, where nothing could part them.
+    distances += 1e-3 * (1 - np.eye(len(distances)))
+    points = manifold.smacof(distances, n_init=4, eps=1e-6, random_state=0)[0]
+    return (points - points.min(axis=0)) / np.ptp(points, axis=0)
+
+
 def layout(
-    topic_word: np.ndarray, shares: np.ndarray, names: Sequence[str], *, narrow: bool = False
+    points: np.ndarray, shares: np.ndarray, names: Sequence[str], *, narrow: bool = False
 ) -> dict[str, Any]:
-    """Places a circle for each topic, by multidimensional scaling of Hellinger distances.
+    """Places a circle for each topic.
 
     Args:
-        topic_word: [K, V] probabilities.
+        points: Their `positions`.
         shares: [K], which set the circles' areas.
         names: [K] short labels, which go under the circles unless there are too many.
         narrow: Whether the map is for a phone.
@@ -33,12 +42,6 @@ def layout(
     name_widths = _LETTER_WIDTH * np.array([len(name) for name in names])
     caption = _LINE_HEIGHT if named else 0
     boxes = np.stack([np.maximum(2 * radii, name_widths), 2 * radii + caption], axis=1) + 8
-
-    distances = metrics.euclidean_distances(np.sqrt(topic_word, dtype=float))
-    # A floor keeps identical topics from landing on one point, where nothing could part them.
-    distances += 1e-3 * (1 - np.eye(num_topics))
-    points = manifold.smacof(distances, n_init=4, eps=1e-6, random_state=0)[0]
-    points = (points - points.min(axis=0)) / np.ptp(points, axis=0)
     points = _separate(boxes / 2 + points * (size - boxes), boxes, size)
     circles = [
         {"topic": topic, "x": x, "y": y - caption / 2, "radius": radius, "name": name}

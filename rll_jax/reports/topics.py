@@ -141,9 +141,10 @@ def _maps(
         return {}
     wide = [page.shorten(topic["title"], 24) for topic in topics]
     narrow = [page.shorten(topic["name"] or topic["words"][0], 12) for topic in topics]
+    points = topic_map.positions(topic_word)
     return {
-        "wide": topic_map.layout(topic_word, shares, wide),
-        "narrow": topic_map.layout(topic_word, shares, narrow, narrow=True),
+        "wide": topic_map.layout(points, shares, wide),
+        "narrow": topic_map.layout(points, shares, narrow, narrow=True),
     }
 
 

@@ -1,29 +1,31 @@
 """From a saved model and new data to a table with one row for each input."""
 
+from __future__ import annotations
+
 import contextlib
 import pathlib
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rll_jax import atomic, notes, options
 from rll_jax.datasets.opening import Opener
 from rll_jax.errors import InputError
 from rll_jax.estimators.classifier.fitted import FittedClassifier, FittedRegressor
-from rll_jax.estimators.images.fitted import FittedImages
 from rll_jax.estimators.loading import load_fitted
-from rll_jax.estimators.topics.fitted import FittedTopics
 from rll_jax.io import corpora, examples, shards, survey
 from rll_jax.io.examples import NO_ROLES
 from rll_jax.io.source import Source
 from rll_jax.io.tables import TableOptions
 from rll_jax.reports import spreadsheet
-from rll_jax.reports.images import image_columns
 from rll_jax.workflows import jobs, runs
 from rll_jax.workflows.apply_classifier import FOR_CLASSIFIERS, FOR_REGRESSORS, Applying
-from rll_jax.workflows.apply_topics import ApplyingTopics
 from rll_jax.workflows.jobs import ApplyJob
+
+if TYPE_CHECKING:  # Each kind of model is imported only if it is the one that is applied.
+    from rll_jax.estimators.images.fitted import FittedImages
+    from rll_jax.workflows.apply_topics import ApplyingTopics
 
 BATCH_BYTES = 16e6
 
@@ -68,7 +70,9 @@ def run(**keywords: Any) -> None:
 
 def _applying(model: Any, job: ApplyJob) -> Applying | ApplyingTopics | None:
     """What answers for a kind of model that can report on its new data."""
-    if isinstance(model, FittedTopics):
+    if model.kind == "topic_model":
+        from rll_jax.workflows.apply_topics import ApplyingTopics
+
         return ApplyingTopics(model, job)
     return Applying(model, job) if isinstance(model, FittedClassifier) else None
 
@@ -150,6 +154,8 @@ def _find_topics(
 def _score_images(
     model: FittedImages, job: ApplyJob, data: str, opener: Opener
 ) -> Iterator[_Results]:
+    from rll_jax.reports.images import image_columns
+
     _note_unused(job, "the model is no classifier", "report", *FOR_CLASSIFIERS, *FOR_REGRESSORS)
     _note_unused(job, "the model reads no table", "id_column", "keep_columns")
     _note_unused(job, "the model does not read texts", *_FOR_TEXTS, "time_column", "day_first")
@@ -164,6 +170,6 @@ def _score_images(
 _APPLIERS: dict[str, Callable[..., Iterator[_Results]]] = {
     FittedClassifier.kind: _classify,
     FittedRegressor.kind: _classify,
-    FittedTopics.kind: _find_topics,
-    FittedImages.kind: _score_images,
+    "topic_model": _find_topics,
+    "image_model": _score_images,
 }

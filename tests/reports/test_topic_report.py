@@ -99,7 +99,9 @@ def test_misaligned_results_are_refused(results):
 def test_similar_topics_are_neighbours_on_the_map(rng):
     topic_word = np.repeat(rng.dirichlet(np.full(200, 0.05), 4), 2, axis=0)
     topic_word = 0.9 * topic_word + 0.1 * rng.dirichlet(np.ones(200), 8)
-    circles = topic_map.layout(topic_word, np.full(8, 1 / 8), ["name"] * 8)["circles"]
+    circles = topic_map.layout(topic_map.positions(topic_word), np.full(8, 1 / 8), ["name"] * 8)[
+        "circles"
+    ]
     points = np.array([complex(circle["x"], circle["y"]) for circle in circles])
     nearest = np.argsort(np.abs(points[:, None] - points))[:, 1]
     assert nearest.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
@@ -107,7 +109,9 @@ def test_similar_topics_are_neighbours_on_the_map(rng):
 
 def test_identical_topics_do_not_cover_each_other(rng):
     topic_word = np.repeat(rng.dirichlet(np.ones(50), 3), 3, axis=0)
-    circles = topic_map.layout(topic_word, np.full(9, 1 / 9), ["name"] * 9)["circles"]
+    circles = topic_map.layout(topic_map.positions(topic_word), np.full(9, 1 / 9), ["name"] * 9)[
+        "circles"
+    ]
     points = np.array([complex(circle["x"], circle["y"]) for circle in circles])
     assert np.sort(np.abs(points[:, None] - points))[:, 1].min() > 2 * circles[0]["radius"]
 
