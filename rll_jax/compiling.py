@@ -14,7 +14,7 @@ class _Jit:
     """Chooses the options on first use, since importing must not start a back end."""
 
     def __init__(self, function: Callable[..., Any], *, level: int, **arguments: Any) -> None:
-        self._function, self._level, self._arguments = function, level, arguments
+        self.__wrapped__, self._level, self._arguments = function, level, arguments
 
     def __call__(self, *arguments: Any) -> Any:
         return self._jitted(*arguments)
@@ -28,10 +28,10 @@ class _Jit:
     @functools.cached_property
     def _jitted(self) -> Any:
         options = None
-        if jax.default_backend() == "cpu":
+        if jax.local_devices()[0].platform == "cpu":
             wanted = _QUICK | {"xla_backend_optimization_level": self._level}
             options = {name: x for name, x in wanted.items() if _is_known(name, x)}
-        return jax.jit(self._function, compiler_options=options, **self._arguments)
+        return jax.jit(self.__wrapped__, compiler_options=options, **self._arguments)
 
 
 @functools.cache

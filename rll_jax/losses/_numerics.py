@@ -1,5 +1,7 @@
 """Masked reductions whose values and gradients survive -inf and empty rows."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,15 @@ def known_values(x: ArrayLike) -> np.ndarray | None:
     """The values, for a check, or None if they are being traced."""
     is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x))
     return None if is_traced else np.asarray(x)
+
+
+def safe_if(
+    is_needed: jax.Array, safe: Callable[[], jax.Array], quick: Callable[[], jax.Array]
+) -> jax.Array:
+    """Takes the quick way where it will do, but only on a CPU: a branch makes a GPU wait."""
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.cond(is_needed, safe, quick), default=safe
+    )
 
 
 def finite_or_zero(x: jax.Array) -> jax.Array:

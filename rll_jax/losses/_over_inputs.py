@@ -123,7 +123,7 @@ def _column_shift(
 ) -> jax.Array:
     """[C] the columns' maxima, or zeros, which save two passes, if no label's column needs them."""
     at_risk = scored & ~(row_shift - batch.at_labels(batch.logits) < _numerics.SAFE_GAP)
-    best = jax.lax.cond(
+    best = _numerics.safe_if(
         _partners.sum_batch(at_risk.sum(), axis_name) > 0,
         lambda: batch.centred(row_shift).max(0, initial=-jnp.inf),
         lambda: jnp.zeros_like(batch.logits, shape=batch.logits.shape[1:]),

@@ -57,7 +57,9 @@ def _row_shift(batch: ClassBatch, log_shares: jax.Array) -> jax.Array:
     plain = batch.logits.max(1)
     gaps = plain - batch.at_labels(batch.logits) - batch.at_labels(log_shares)
     at_risk = batch.where & ~(gaps < _numerics.SAFE_GAP)
-    return jax.lax.cond(at_risk.any(), lambda: (batch.logits + log_shares).max(1), lambda: plain)
+    return _numerics.safe_if(
+        at_risk.any(), lambda: (batch.logits + log_shares).max(1), lambda: plain
+    )
 
 
 def _log_shares(

@@ -145,8 +145,7 @@ def train(
         state = meshes.replicate(state, mesh)
         # Processes must all stop after one step, so they look for a signal only at regular syncs.
         alone = jax.process_count() == 1
-        # Virtual CPU devices share threads, and queued steps' collectives can deadlock them.
-        lockstep = mesh.size > 1 and mesh.devices.flat[0].platform == "cpu"
+        lockstep = needs_lockstep(mesh)
         pending: list[Metrics] = []
 
         def sync() -> None:
@@ -189,6 +188,11 @@ def train(
         state, done = meshes.replicate(best, mesh), record.best_epoch
     divergence.check_parameters(state.params, int(state.step))
     return Result(state, record.history, done)
+
+
+def needs_lockstep(mesh: Mesh) -> bool:
+    """Virtual CPU devices share threads, and queued steps' collectives can deadlock them."""
+    return mesh.size > 1 and mesh.devices.flat[0].platform == "cpu"
 
 
 def rehearse(step: Step, state: TrainState, batch: Any, *, is_short: bool) -> None:

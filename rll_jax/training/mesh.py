@@ -51,12 +51,12 @@ def shard(batch: Any, mesh: Mesh) -> Any:
     """Splits each array's leading axis over the mesh; one that does not divide is replicated."""
     if mesh.size == 1:
         return batch  # `jit` takes host arrays faster than `device_put` does.
+    return jax.tree.map(lambda x: _place(np.asarray(x), mesh, batch_spec(np.shape(x), mesh)), batch)
 
-    def split(x: Any) -> jax.Array:
-        divides = np.ndim(x) > 0 and len(x) % mesh.size == 0
-        return _place(np.asarray(x), mesh, PartitionSpec(DATA_AXIS) if divides else PartitionSpec())
 
-    return jax.tree.map(split, batch)
+def batch_spec(shape: tuple[int, ...], mesh: Mesh) -> PartitionSpec:
+    """How `shard` places an array of some shape."""
+    return PartitionSpec(DATA_AXIS) if shape and shape[0] % mesh.size == 0 else PartitionSpec()
 
 
 def _place(x: np.ndarray, mesh: Mesh, spec: PartitionSpec) -> jax.Array:

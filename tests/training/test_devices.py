@@ -159,6 +159,7 @@ def test_the_check_fails_if_the_cpu_disagrees(monkeypatch, capsys, error, status
         return [(losses * (1 + error), rate) for losses, rate in function(models)]
 
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    monkeypatch.setattr(check, "_TIMED_SECONDS", 0)
     monkeypatch.setattr(check.timing, "in_new_process", on_cpu)
     monkeypatch.setattr(sys, "exit", stop := mock.Mock())
     check.run(models=["lda"])

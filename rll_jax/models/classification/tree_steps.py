@@ -49,7 +49,9 @@ def sums(trees: Packed, roots: jax.Array, inputs: jax.Array, depth: int) -> jax.
         return places + (tests >> trees.bits) + (tested > take(trees.thresholds, places))
 
     tops = jnp.broadcast_to(roots[..., None], (*roots.shape, len(inputs)))
-    rows = take(trees.answers, jax.lax.fori_loop(0, depth, step, tops))
+    # Unrolled, many steps share a kernel of an accelerator's.
+    leaves = jax.lax.fori_loop(0, depth, step, tops, unroll=jax.default_backend() != "cpu")
+    rows = take(trees.answers, leaves)
     # [V, folds, G, B]. XLA reads a leaf's values far faster in turn than together.
     totals = jax.lax.map(lambda column: take(column, rows).sum(1), trees.values.T)
     return totals.transpose(3, 1, 2, 0).reshape(len(inputs), len(roots), -1)

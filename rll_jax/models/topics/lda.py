@@ -19,6 +19,8 @@ from rll_jax.models.topics.bags import Bags, Inference
 
 _RELAXATION = 2.0
 _LEAST_LOG = -40.0
+# A proposal is refused at most one time in twenty.
+_MOST_PROPOSALS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -204,7 +206,11 @@ def log_gamma_draws(key: jax.Array, shapes: jax.Array, samples: int) -> jax.Arra
 
     key, last = jax.random.split(key)
     start = jnp.broadcast_to(jnp.where(jnp.isfinite(d), jnp.nan, 0.0), (rows, samples, width))
-    _, log_v = jax.lax.while_loop(lambda carry: jnp.isnan(carry[1]).any(), propose, (key, start))
+    if jax.default_backend() == "cpu":
+        _, log_v = jax.lax.while_loop(lambda x: jnp.isnan(x[1]).any(), propose, (key, start))
+    else:  # An accelerator would stand still at each test.
+        _, log_v = jax.lax.fori_loop(0, _MOST_PROPOSALS, lambda _, x: propose(x), (key, start))
+        log_v = jnp.nan_to_num(log_v)
     return jnp.log(d) + log_v - noise(jax.random.exponential, last) / shapes[:, None]
 
 
