@@ -72,7 +72,7 @@ def run(*, rows: Sequence[str] = tuple(STEPS), dump: str | None = None) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     table = []
     with mock.patch.object(jax, "default_backend", lambda: "gpu"):
-        for name, step in ((name, step) for name in rows for step in STEPS[name]()):
+        for name, step in ((row, x) for row in rows for x in STEPS[row]()):
             path = dump and pathlib.Path(dump, f"{name}-{step.name}")
             one = _compiled(step, _ONE, path)
             label = f"{step.name}, with cuBLAS" if one.needs_cublas else step.name

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+from rll_jax import iterators
 from rll_jax.estimators.pretrained import hub
 from rll_jax.io import pictures
 from rll_jax.models.encoders.vit import VisionTransformer
@@ -100,14 +101,16 @@ class PhotoModel:
         return f"{self.side} of {self.shortest} pixels, filter {int(self.resample)}, {colours}"
 
     def embed(self, photos: Sequence[pictures.Photo]) -> np.ndarray:
-        """[N, D] vectors. Each batch is opened while the one before is computed."""
+        """[N, D] vectors. Batches run side by side, since one alone leaves cores idle."""
         size = 4 if jax.default_backend() == "cpu" else self.chunk
-        batch, sent = self.batcher(photos), []
-        for start in range(0, len(photos), size):
+        batch = self.batcher(photos)
+
+        def embedded(start: int) -> np.ndarray:
             pixels = batch(np.arange(start, min(start + size, len(photos))))
             padded = np.resize(pixels, (size, *pixels.shape[1:]))
-            sent.append(_apply(self.module, self.params, padded))
-        return np.concatenate(jax.device_get(sent))[: len(photos)]
+            return np.asarray(_apply(self.module, self.params, padded))[: len(pixels)]
+
+        return np.concatenate([*iterators.mapped(embedded, range(0, len(photos), size))])
 
     def batcher(self, photos: Sequence[pictures.Photo]) -> Callable[[np.ndarray], np.ndarray]:
         """What gives a training batch of the photos at some places."""

@@ -66,15 +66,25 @@ class AmortisedWalk(nn.Module):
         gains = jnp.where(first, 1, nn.sigmoid(gains))
         log_stds = jnp.log(self.step_std) + log_scales - 1
         pushes = gains * targets + jnp.exp(log_stds) * noise
-
-        def advance(last: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-            value = (1 - step[0]) * last + step[1]
-            return value, value
-
-        path = jax.lax.scan(advance, jnp.zeros(self.size), (gains, pushes))[1]
+        path = _path(1 - gains, pushes)
         before = jnp.pad(path[:-1], ((1, 0), (0, 0)))
         means = before + gains * (targets - before)
         return path, gaussian_kl(means, log_stds, before, jnp.where(first, 1, self.step_std)).sum()
+
+
+def _path(kept: jax.Array, pushes: jax.Array) -> jax.Array:
+    """[T, K] values from 0 on, each of which is a share of the last plus a push."""
+
+    def chained(earlier: Any, later: Any) -> tuple[jax.Array, jax.Array]:
+        return earlier[0] * later[0], later[0] * earlier[1] + later[1]
+
+    def advance(last: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        value = step[0] * last + step[1]
+        return value, value
+
+    if jax.default_backend() == "cpu":
+        return jax.lax.scan(advance, jnp.zeros_like(pushes[0]), (kept, pushes))[1]
+    return jax.lax.associative_scan(chained, (kept, pushes))[1]  # In log T kernels, and not T.
 
 
 class _LSTM(nn.Module):
