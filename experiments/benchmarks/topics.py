@@ -24,8 +24,8 @@ OURS: dict[str, dict[str, Any]] = {
     "etm": {"model": "etm"},
     "etm_no_penalties": {"model": "etm", "coherence_weight": 0, "diversity_weight": 0},
     "etm_longer": {
-        **{"model": "etm", "epochs": 20, "decay_epochs": 12, "learning_rate": 0.01},
-        **{"coherence_weight": 0.25, "diversity_weight": 0.25},
+        "model": "etm", "epochs": 20, "decay_epochs": 12, "learning_rate": 0.01,
+        "coherence_weight": 0.25, "diversity_weight": 0.25,
     },
     "etm_random_start": {"model": "etm", "start": "random"},
     "dynamic_etm": {"model": "dynamic_etm"},

@@ -77,35 +77,28 @@ def _sum_of_logs(
     """Returns log p(y_n | x_n) and sum_m log(p(y_n | x_m) + floor)."""
     softmax = batch.softmax()
     if floor:
-        row_floors = jnp.where(batch.where, floor * softmax.total, 1)
-        # A product of so many probabilities, each with its floor, still fits in float32.
-        group = math.gcd(len(row_floors), 4) if floor >= 1e-8 else 1
-        logs = _column_sums_of_logs(group, softmax.weights, row_floors)
+        logs = _column_sums_of_logs(
+            softmax.weights, jnp.where(batch.where, floor * softmax.total, 1)
+        )
     else:
         logs = jnp.where(batch.where[:, None], softmax.centred, 0).sum(0)
     columns = _partners.sum_batch(logs - jnp.log(softmax.total).sum(), axis_name)
     return batch.log_likelihood(softmax), columns[batch.labels]
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _column_sums_of_logs(group: int, x: jax.Array, row_floors: jax.Array) -> jax.Array:
-    return _logs_of_products(x + row_floors[:, None], group).sum(0)
+@jax.custom_jvp
+def _column_sums_of_logs(x: jax.Array, row_floors: jax.Array) -> jax.Array:
+    return jnp.log(x + row_floors[:, None]).sum(0)
 
 
 @_column_sums_of_logs.defjvp
 def _(
-    group: int, primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
 ) -> tuple[jax.Array, jax.Array]:
     # The automatic rule stores two [B, C] arrays where this stores one.
     (x, row_floors), (dx, d_floors) = primals, tangents
     inverse = 1 / (x + row_floors[:, None])
-    tangent = (dx * inverse).sum(0) + _numerics.dot(d_floors, inverse)
-    return -_logs_of_products(inverse, group).sum(0), tangent
-
-
-def _logs_of_products(x: jax.Array, group: int) -> jax.Array:
-    """One logarithm serves a group of rows, since it costs far more than their product."""
-    return jnp.log(functools.reduce(jnp.multiply, jnp.split(x, group)))
+    return -jnp.log(inverse).sum(0), (dx * inverse).sum(0) + _numerics.dot(d_floors, inverse)
 
 
 def _log_of_sums(batch: ClassBatch, axis_name: AxisName) -> tuple[jax.Array, jax.Array]:
