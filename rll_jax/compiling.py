@@ -35,7 +35,7 @@ class _Jit:
 
 
 @functools.cache
-def _is_known(option: str, value: int) -> bool:
+def _is_known(option: str, value: Any) -> bool:
     """XLA drops options between releases, and refuses one that it has dropped."""
     try:
         jax.jit(lambda: None).lower().compile({option: value})

@@ -3,7 +3,7 @@
 import functools
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +53,7 @@ def _reviews(data_dir: str | None) -> Trial:
     return Trial([*texts[~is_later]], [*texts[is_later]], is_new[is_later], {"num_topics": 12})
 
 
-TRIALS = {
+TRIALS: dict[str, Callable[[str | None], Trial]] = {
     "rec": functools.partial(_newsgroups, "rec"),
     "sci": functools.partial(_newsgroups, "sci"),
     "clinc": functools.partial(_clinc, {}),
