@@ -19,10 +19,9 @@ _SAMPLE = 500
 _SAMPLE_CHARACTERS = 300
 # One short text says little, so only a guess this sure counts.
 _SURE = 0.5
-# A text with enough of these needs no identifier, which is slow to load.
-_ONLY_ENGLISH = frozenset(("the", "and", "that", "with", "you", "this", "have", "from", "it"))
-_LEAST_ENGLISH_SHARE = 0.04
-_PLAIN_CHARACTERS = 2000
+# A text with three of these, and so many English stop words in all, needs no identifier.
+_ONLY_ENGLISH = frozenset(("the", "and", "that", "with", "you", "this", "from", "of", "to", "is"))
+_LEAST_ENGLISH_SHARE = 0.4
 _MOST_FOREIGN_SHARE = 0.05
 _LEAST_SECOND_SHARE = 0.1
 # Codes of dialects, and other codes of one language, with the code that the stop lists use.
@@ -71,10 +70,9 @@ def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tu
     >>> detect(["Meine Karte ist noch nicht angekommen"]), detect(["zorp blick", "w1 w2"])
     (('de',), ('en',))
     """
-    filled = [text for text in texts if text.strip()]
-    filled = filled[:: 1 + len(filled) // _SAMPLE]
-    sample = [text[:_SAMPLE_CHARACTERS] for text in filled]
-    unclear = [text[:_SAMPLE_CHARACTERS] for text in filled if not _is_plainly_english(text)]
+    filled = [text[:_SAMPLE_CHARACTERS] for text in texts if text.strip()]
+    sample = filled[:: 1 + len(filled) // _SAMPLE]
+    unclear = [text for text in sample if not _is_plainly_english(text)]
     if len(unclear) < least_share * len(sample):
         return ("en",)
     sure = collections.Counter(code for code, chance in map(_guess, unclear) if chance > _SURE)
@@ -93,7 +91,7 @@ def detect(texts: Sequence[str], least_share: float = _LEAST_SECOND_SHARE) -> tu
         has_some = covered(code) > 0.01 * len(words) and len(stop_words(code) & {*words}) > 2
         return has_some or (code in SEGMENTED and not whole.isascii())
 
-    first = "en" if 2 * sure["en"] > len(sample) else _guess(whole)[0]
+    first = "en" if others == ["en"] and 2 * sure["en"] > len(sample) else _guess(whole)[0]
     if not is_credible(first) and (covered("en") > covered(first) or whole.isascii()):
         first = "en"
     return tuple(dict.fromkeys([first, *filter(is_credible, others)]))
@@ -174,11 +172,10 @@ def _known_share(text: str, code: str) -> float:
 
 
 def _is_plainly_english(text: str) -> bool:
-    if _UNSPACED.search(text := text[:_PLAIN_CHARACTERS]):
-        return False
     words = text.lower().split()
-    found = [word for word in words if word in _ONLY_ENGLISH]
-    return len({*found}) >= 3 and len(found) >= _LEAST_ENGLISH_SHARE * len(words)
+    stopped = sum(map(stop_words("en").__contains__, words))
+    has_markers = len(_ONLY_ENGLISH.intersection(words)) >= 3
+    return text.isascii() and has_markers and stopped >= _LEAST_ENGLISH_SHARE * len(words)
 
 
 def _guess(text: str) -> tuple[str, float]:

@@ -10,8 +10,16 @@ if TYPE_CHECKING:
 __all__ = ["Metrics", "Objective", "Result", "Step", "TrainState", "gradient_step", "train"]
 
 
+_MODULES = ("loop", "mesh", "state")
+
+
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "loop" if name in ("Result", "train") else "state"
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    return getattr(__getattr__("loop" if name in ("Result", "train") else "state"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -7,8 +7,6 @@ import jax
 import numpy as np
 import optax
 
-from rll_jax.compiling import jit_for_one_use
-
 Metrics = dict[str, jax.Array]
 
 
@@ -28,7 +26,7 @@ class TrainState(NamedTuple):
         model_state: Any = None,
     ) -> "TrainState":
         """The state before the first step. A model with a step of its own may have no optimiser."""
-        opt_state = None if optimizer is None else jit_for_one_use(optimizer.init)(params)
+        opt_state = None if optimizer is None else jax.jit(optimizer.init)(params)
         return cls(np.int32(0), params, model_state, opt_state)
 
     def stepped(self, optimizer: optax.GradientTransformation, grads: Any) -> "TrainState":

@@ -107,3 +107,20 @@ def test_every_code_of_a_language_finds_its_lemmas_and_stop_words(codes, text, l
 
 def test_a_language_with_lemmas_and_no_stop_list_is_not_taken_for_english():
     assert language.detect([f"{ICELANDIC} The end."]) == ("is",)
+
+
+GERMAN = "Wir haben die Unterlagen gestern erhalten und werden sie bis zum Ende der Woche lesen. "
+ENGLISH = "This is the copy that you asked for, and it comes with the best wishes from all of us. "
+
+
+@pytest.mark.parametrize(
+    ("texts", "wanted"),
+    [
+        ([4 * GERMAN + 2 * ENGLISH] * 20, ("de",)),
+        ([GERMAN + "The Lord of the Rings, Beauty and the Beast. " + GERMAN] * 20, ("de",)),
+        ([ENGLISH] * 11 + [3 * GERMAN] * 9, ("de", "en")),
+        ([ENGLISH] * 20, ("en",)),
+    ],
+)
+def test_a_little_english_does_not_hide_another_language(texts, wanted):
+    assert language.detect(texts) == wanted

@@ -28,7 +28,8 @@ def fit(
 ) -> FittedClassifier:
     """Chooses the recipe and the settings that the checked options call for, and trains.
 
-    A `rival` was fitted to the same data with another loss. It lends the members that have none.
+    A `rival` was fitted to the same data with the same seed, but with another loss. It lends the
+    members that do not depend on the loss.
 
     Raises:
         InputError: If the options do not suit the data.
@@ -40,9 +41,8 @@ def fit(
         recipe, data = choosing.choose(options, data, run.seed)
         weights = baseline.real_weights(options, data)
         profiles = baseline.checked_profiles(data, weights, run.seed)
-        if rival and isinstance(rival.predictor, Ensemble) and not options.tuned_blocks:
-            lent = {k: x for k, x in rival.predictor.members.items() if k != "networks"}
-            recipe = dataclasses.replace(recipe, known=lent)
+        if rival and rival.settings.inner_folds == recipe.inner_folds and not options.tuned_blocks:
+            recipe = dataclasses.replace(recipe, known=_without_loss(rival))
         if "networks" in recipe.members:
             data = data.with_stored_rows()
         settings = defaults.settings(options, recipe, data)
@@ -69,6 +69,11 @@ def fit(
         )
         fitted.warn_of_unused()
     return dataclasses.replace(fitted, remarks=said)
+
+
+def _without_loss(model: FittedClassifier) -> dict[str, Any]:
+    members = model.predictor.members if isinstance(model.predictor, Ensemble) else {}
+    return {name: member for name, member in members.items() if name != "networks"}
 
 
 def _with_embeddings(

@@ -16,6 +16,7 @@ from rll_jax.models.classification.trees import Trees
 
 if TYPE_CHECKING:
     from rll_jax.models.classification.tree_lookup import Lookup
+    from rll_jax.models.classification.tree_steps import Packed
 
 # A walk is that of one row through one tree. For few, NumPy is done before XLA would have woken.
 _FEW_WALKS = 200_000
@@ -32,6 +33,7 @@ class TreeSums:
 
     def __init__(self, trees: Trees) -> None:
         self._trees, self.walk, self._walks = trees, Walk.of(trees), 0
+        self._packed: Packed | None = None
 
     def mean(
         self, inputs: np.ndarray, folds: Sequence[int], walk: Walk | None = None
@@ -46,7 +48,7 @@ class TreeSums:
         elif walk is self.walk and len(inputs) >= _LEAST_LOOKED_UP_ROWS and self._lookup:
             total = self._looked_up(self._lookup, inputs, folds)
         else:
-            total = _compiled(walk, roots, inputs).sum(1, float)
+            total = _compiled(self._on_device(walk), walk.depth, roots, inputs).sum(1, float)
         return walk.unit * (total / len(folds))
 
     def _looked_up(self, lookup: "Lookup", inputs: np.ndarray, folds: Sequence[int]) -> np.ndarray:
@@ -60,6 +62,12 @@ class TreeSums:
             total[:, table.place % sums_per_fold] += np.concatenate(its_parts)[:count]
         return total.reshape(count, -1)
 
+    def _on_device(self, walk: Walk) -> "Packed":
+        from rll_jax.models.classification.tree_steps import Packed
+
+        self._packed = self._packed or Packed.of(self.walk)
+        return self._packed if walk is self.walk else Packed.of(walk)
+
     @functools.cached_property
     def _lookup(self) -> "Lookup | None":
         from rll_jax.models.classification.tree_lookup import Lookup
@@ -67,9 +75,8 @@ class TreeSums:
         return Lookup.of(self._trees)
 
 
-def _compiled(walk: Walk, roots: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+def _compiled(packed: "Packed", depth: int, roots: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     from rll_jax.models.classification import tree_steps
 
-    packed, places = tree_steps.Packed.of(walk), roots.astype(np.uint32)
-    sums = functools.partial(tree_steps.sums, packed, places, depth=walk.depth)
+    sums = functools.partial(tree_steps.sums, packed, roots.astype(np.uint32), depth=depth)
     return np.concatenate(padding.in_batches(sums, inputs, _WALKED_ROWS))[: len(inputs)]

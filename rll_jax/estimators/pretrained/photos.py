@@ -103,12 +103,13 @@ class PhotoModel:
     def embed(self, photos: Sequence[pictures.Photo]) -> np.ndarray:
         """[N, D] vectors. Batches run side by side, since one alone leaves cores idle."""
         size = 4 if jax.default_backend() == "cpu" else self.chunk
-        batch = self.batcher(photos)
+        batch, device = self.batcher(photos), jax.default_device.value
 
         def embedded(start: int) -> np.ndarray:
             pixels = batch(np.arange(start, min(start + size, len(photos))))
             padded = np.resize(pixels, (size, *pixels.shape[1:]))
-            return np.asarray(_apply(self.module, self.params, padded))[: len(pixels)]
+            with jax.default_device(device):  # It is set for each thread.
+                return np.asarray(_apply(self.module, self.params, padded))[: len(pixels)]
 
         return np.concatenate([*iterators.mapped(embedded, range(0, len(photos), size))])
 

@@ -4,12 +4,14 @@ import subprocess
 import sys
 from unittest import mock
 
+import jax
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 
 import rll_jax
-from rll_jax import compiling
+from rll_jax import compiling, training
 from rll_jax.estimators.classifier import tree_members
 from rll_jax.experiments import classify
 
@@ -46,3 +48,8 @@ def test_compared_losses_share_their_trees_and_equal_lone_fits(tmp_path):
 def test_an_option_that_xla_has_dropped_is_left_out(monkeypatch):
     monkeypatch.setitem(compiling._QUICK, "xla_no_such_option", True)
     assert compiling.jit_quickly(lambda x: x + 1)(1) == 2
+
+
+def test_a_state_can_be_made_under_jit():
+    state = jax.jit(lambda x: training.TrainState.create(x, optax.adam(0.1)))(np.ones(3))
+    assert state.opt_state[0].mu.shape == (3,)
