@@ -192,7 +192,7 @@ def _axes(xlabel: str, ylabel: str = "", *, width: float = 3.6) -> Axes:
     axes = Picture(figsize=(width, 2.5)).add_axes((0.6 / width, 0.17, 1 - 0.7 / width, 0.76))
     style(axes)
     axes.set_xlabel(xlabel, color=MUTED, fontsize=8.5)
-    axes.set_ylabel(ylabel, color=MUTED, fontsize=8.5)
+    axes.set_ylabel(ylabel, color=MUTED, fontsize=8.5, parse_math=False)
     axes.ticklabel_format(useOffset=False)
     return axes
 

@@ -90,7 +90,6 @@ def test_scikit_learns_checks(estimator, check):
         (Classifier("focal", alpha=0.25, epochs=1), X, "alpha"),
         (Classifier(channels=(4,), epochs=1), X, "channels"),
         (Classifier(patience=2, epochs=1, inner_folds=0), X, "patience"),
-        (TopicModel("lda", num_topics=2, epochs=1, period="month"), TEXTS, "period"),
         (
             TopicModel("etm", num_topics=2, epochs=1, reflective_samples=2),
             TEXTS,

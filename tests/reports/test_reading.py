@@ -217,12 +217,12 @@ def test_focus_never_hides_under_the_topics_picker(tmp_path, rng, visit, width):
 
 
 def test_a_periods_documents_are_read_in_full(tmp_path, rng, visit, hostile):
-    text = f"{'word ' * 2000}\n{hostile}"
-    tab = visit(topics.build(dataclasses.replace(dated(rng), texts=[text] * 120)).save(tmp_path))
+    texts = [f"{i} {'word ' * 2000}\n{hostile}" for i in range(120)]
+    tab = visit(topics.build(dataclasses.replace(dated(rng), texts=texts)).save(tmp_path))
     tab.select_option("#pick-period", "1993")
     quote = tab.locator("#period-documents blockquote").first
     quote.get_by_text("Read it in full").click()
-    assert quote.locator("p:visible").text_content() == text
+    assert quote.locator("p:visible").text_content() in texts[1::11]
 
 
 def test_only_the_longest_documents_are_cut_to_fit_the_page(rng, monkeypatch):

@@ -67,6 +67,11 @@ def test_the_tables_count_each_text_once_and_agree(run):
     assert pd.read_csv(folder / "typical_documents.csv")["text"].is_unique
 
 
+def test_a_period_without_times_is_said_to_have_no_effect(run, tmp_path, capsys):
+    topics.run(data=run[2]["data"], text_column="text", period="month", workdir=tmp_path, **LDA)
+    assert "`period` has no effect" in "".join(capsys.readouterr())
+
+
 def test_the_page_opens_with_the_themes_and_has_its_figures_and_methods(run):
     folder = run[0]
     page, methods = ((folder / name).read_text() for name in ("report.html", "methods.txt"))

@@ -77,7 +77,7 @@ def test_topics_learn_and_list_every_document_and_resume_exactly(batches):
 
     with mock.patch.object(apply, "BATCH_BYTES", 2000):
         apply.run(model_dir="whole/model", data="texts", id_column="key", output="out.parquet")
-    applied = pd.read_parquet("out.parquet")
+    applied = pd.read_parquet("out.parquet").drop(columns="novelty")
     pd.testing.assert_frame_equal(applied, found[applied.columns], atol=1e-5)
     with pytest.raises(rll_jax.InputError, match="input itself"):
         apply.run(model_dir="whole/model", data="texts/*.csv", output="texts/1.csv")

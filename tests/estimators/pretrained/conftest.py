@@ -143,10 +143,10 @@ def dino(tmp_path_factory):
 @pytest.fixture
 def computed(monkeypatch):
     """Gains each text or photo that a model encodes."""
-    from rll_jax.estimators.pretrained import encoder
+    from rll_jax.estimators.pretrained import opening
 
     seen = []
-    for kind in (encoder.TextModel, encoder.PhotoModel):
+    for kind in (opening.TextModel, opening.PhotoModel):
 
         def embed(self, items, original=kind.embed):
             seen.extend(items)

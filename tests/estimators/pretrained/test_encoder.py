@@ -317,7 +317,7 @@ def test_an_unknown_name_is_told_from_no_network(monkeypatch, tmp_path):
 
 def test_auto_follows_the_data_and_its_language(monkeypatch, bert):
     source = opening.locate(bert)
-    monkeypatch.setattr(chosen.encoders, "locate", lambda name: source)
+    monkeypatch.setattr(opening, "locate", lambda name: source)
     assert chosen.Chosen.of("auto", None).name == chosen.FOR_PHOTOS
     assert chosen.Chosen.of("auto", ["My card has not arrived", ""]).name == chosen.FOR_ENGLISH
     for text in ("Meine Karte ist noch nicht da", "我的卡还没有到"):
