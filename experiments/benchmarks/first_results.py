@@ -24,7 +24,7 @@ from . import table_peers, timing
 _MOST_ROWS = 1500
 # In each, the label is the last column.
 _TABLES = (
-    *("adult", "german", "glass", "hypothyroid", "oil-spill", "payments", "phoneme"),
+    *("adult", "german", "glass", "hypothyroid", "oil-spill", "phoneme"),
     *("shuttle_train", "smog", "winequality-white"),
 )
 _ONE_ROW = "import pandas, {}; {}.predict_proba(pandas.read_csv('row.csv'))"
@@ -71,7 +71,8 @@ def run(*, rows: Sequence[str] = JOBS, rounds: int = 3, data_dir: str | None = N
 def _cpu_seconds(data_dir: str | None, is_ours: bool) -> float:
     folder = downloads.data_folder(data_dir) / "tables"
     tables = [pd.read_csv(folder / f"{name}.csv.gz") for name in _TABLES]
-    tables += [x(as_frame=True).frame for x in (datasets.load_wine, datasets.load_breast_cancer)]
+    bundled = datasets.load_wine, datasets.load_breast_cancer, datasets.load_iris
+    tables += [load(as_frame=True).frame for load in bundled]
     tables = [table.sample(min(len(table), _MOST_ROWS), random_state=0) for table in tables]
     models = [Classifier() if is_ours else table_peers.CatBoost(0) for _ in tables]
     start = time.process_time()

@@ -1,7 +1,5 @@
 """Mends the words that a hyphen divides at the end of a line."""
 
-import collections
-import functools
 import re
 
 import regex
@@ -15,26 +13,24 @@ _WORD = regex.compile(rf"{_PART}(?:[-‐]{_PART})*+")
 _DIVIDED = regex.compile(
     rf"{_WORD.pattern}(?:(?:(?P<hyphen>[-‐\xad]){_LINE_END}(?P<part>{_WORD.pattern}))++|(*SKIP)(*F))"
 )
+_WITHIN_WORD = regex.compile(r"(?<=[\p{L}\p{N}]\p{M}*-?)")
 # A hyphen before one of these stands for a part that comes later: "pre- and post-war".
 _CONJUNCTIONS = ("and", "or", "und", "oder", "og", "och", "eller")
 
 
-class _Spellings:
-    """How often a text has each `_key`. It is seldom necessary to cut the text into words."""
+class _Spellings(dict[str, int]):
+    """How often a text has each `_key` as a word. Searching is quicker than cutting it all up."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._folded = text, text.casefold().replace("‐", "-")
+        self._text = _key(text)
 
-    def __getitem__(self, key: str) -> int:
-        return self._counts[key] if key.casefold() in self._folded else 0
-
-    @functools.cached_property
-    def _counts(self) -> collections.Counter[str]:
-        counts: collections.Counter[str] = collections.Counter()
-        for piece, count in collections.Counter(self._text.split()).items():
-            for word in [piece] if piece.isalpha() else _WORD.findall(piece):
-                counts[_key(word)] += count
-        return counts
+    def __missing__(self, key: str) -> int:
+        count, start = 0, -1
+        while (start := self._text.find(key, start + 1)) >= 0:
+            word = _WORD.match(self._text, start)
+            count += bool(word and word[0] == key and not _WITHIN_WORD.match(self._text, start))
+        self[key] = count
+        return count
 
 
 def mend(text: str) -> str:
@@ -43,7 +39,8 @@ def mend(text: str) -> str:
     >>> mend("Long-\nterm infra-\nstructure needs long-term Anglo-\nSaxon loans")
     'Long-term infrastructure needs long-term Anglo-Saxon loans'
     """
-    if not _may_divide(text):
+    ends = [at_end.finditer(text) for x, at_end in _HYPHENS_AT_ENDS.items() if x in text]
+    if not (places := sorted(match.start() for matches in ends for match in matches)):
         return text
     spellings = _Spellings(text)
 
@@ -53,12 +50,17 @@ def mend(text: str) -> str:
             word += part if hyphen == "\N{SOFT HYPHEN}" else _joint(word, part, spellings) + part
         return word
 
-    paragraphs = text.split("\n\n")
-    return "\n\n".join(_DIVIDED.sub(mended, x) if _may_divide(x) else x for x in paragraphs)
-
-
-def _may_divide(text: str) -> bool:
-    return any(x in text and at_end.search(text) for x, at_end in _HYPHENS_AT_ENDS.items())
+    pieces, done = [], 0
+    for place in places:
+        if place < done:
+            continue
+        # `_DIVIDED` is slow to pass over other words, so it starts just before the hyphen.
+        match = _DIVIDED.search(text, max(done, text.rfind(" ", done, place)))
+        if match is None:
+            break
+        pieces += text[done : match.start()], mended(match)
+        done = match.end()
+    return "".join([*pieces, text[done:]])
 
 
 def _joint(left: str, right: str, spellings: _Spellings) -> str:

@@ -1,6 +1,7 @@
 """Fitting the Embedded Topic Model."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -94,13 +95,15 @@ class ETMSettings(AutoencodingSettings):
 
     def prepare(self, inputs: FitInputs, num_batches: int) -> Start:
         """Starts from embeddings that give LDA's topics, or nearly equal random ones."""
-        return self._starting(inputs, num_batches, self.initial_embeddings(inputs))
+        embeddings = self.initial_embeddings(inputs)
+        return self._starting(inputs, num_batches, embeddings, self.constants(inputs))
 
     def stand_in(self, inputs: FitInputs, num_batches: int) -> Start | None:
         """Needs no LDA."""
         if self.start != "lda" or self.dated:
             return None
-        return self._starting(inputs, num_batches, {})
+        constants = self.constants(inputs, word_statistics.blank_associations)
+        return self._starting(inputs, num_batches, {}, constants)
 
     def update(self, earlier: Earlier, inputs: FitInputs) -> Update:
         """Trains the embeddings on, and leaves the encoder as it is."""
@@ -118,13 +121,17 @@ class ETMSettings(AutoencodingSettings):
         return params["word_embeddings"], params["topic_embeddings"]
 
     def _starting(
-        self, inputs: FitInputs, num_batches: int, embeddings: dict[str, np.ndarray]
+        self,
+        inputs: FitInputs,
+        num_batches: int,
+        embeddings: dict[str, np.ndarray],
+        constants: etm.Constants,
     ) -> Start:
         delay = min(self.longer_steps, _MOST_EPOCHS * num_batches) if self.start == "random" else 0
         penalties = dataclasses.replace(self.penalties, coherence_delay=delay)
         objective = etm.Objective(self.module, self.autoencoding(num_batches), penalties)
         params = self.initial_params(inputs.run.seed) | embeddings
-        return self.with_adam(objective, params, self.constants(inputs), num_batches)
+        return self.with_adam(objective, params, constants, num_batches)
 
     def initial_embeddings(self, inputs: FitInputs) -> dict[str, np.ndarray]:
         """Returns the parameters that make the topics."""
@@ -168,7 +175,9 @@ class ETMSettings(AutoencodingSettings):
         lda = LDASettings.resolve(size, steady)
         return lda.topic_word(lda.fit(inputs.first_stage("lda")).state.params).T
 
-    def constants(self, inputs: FitInputs) -> etm.Constants:
+    def constants(
+        self, inputs: FitInputs, associations: Callable[..., Any] = word_statistics.associations
+    ) -> etm.Constants:
         """Returns what the objective needs to know of the corpus."""
         size = CorpusSize.of(inputs.counts, self.num_topics, inputs.documents.growth)
         corpus = topic_penalties.CorpusSummary(
@@ -179,7 +188,7 @@ class ETMSettings(AutoencodingSettings):
         if self.coherence_weight:
             rng = np.random.default_rng(inputs.run.seed)
             sample = word_statistics.sample_documents(inputs.counts, _SUMMARISED_DOCUMENTS, rng)
-            table, places = word_statistics.associations(sample, _ASSOCIATED_WORDS)
+            table, places = associations(sample, _ASSOCIATED_WORDS)
             corpus = corpus._replace(associations=table, places=places)
         if inputs.embeddings is None or self.tune_embeddings:
             return etm.Constants(corpus)

@@ -1,11 +1,14 @@
 """Cheap summaries of a count matrix, which give topic models their starting points."""
 
 import numpy as np
+import threadpoolctl
 from scipy import sparse
 from scipy.cluster import hierarchy
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
+
+from rll_jax import iterators
 
 _CLUSTERING_PASSES = 8
 _POOLED_CENTRES = 800
@@ -38,7 +41,9 @@ def cluster_counts(
     counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Clusters documents, and returns [V, clusters] word counts."""
-    labels = cluster_labels(counts, num_clusters, rng)
+    # A step compiles meanwhile, and BLAS's threads would spin as they wait for each other.
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        labels = cluster_labels(counts, num_clusters, rng)
     return (_members(labels, num_clusters).tocsr() @ counts).toarray().T
 
 
@@ -61,7 +66,8 @@ def cluster_labels(
         return centres, labels
 
     runs = np.clip(_POOLED_CENTRES // num_clusters, 2, 32)
-    pool = np.vstack([k_means(rng.choice(points, num_clusters))[0] for _ in range(runs)])
+    starts = [rng.choice(points, num_clusters) for _ in range(runs)]
+    pool = np.vstack([centres for centres, _ in iterators.mapped(k_means, starts)])
     groups = hierarchy.fcluster(hierarchy.linkage(pool, "ward"), num_clusters, "maxclust") - 1
     return k_means(normalize(_members(groups, num_clusters) @ pool))[1]
 
@@ -94,6 +100,12 @@ def associations(counts: sparse.csr_matrix, size: int) -> tuple[np.ndarray, np.n
     log_alone = np.log(both.diagonal())
     never_met = np.float32(0.01 / counts.shape[0])
     return (log_alone[:, None] + log_alone) / np.log(both + never_met) - 1, places
+
+
+def blank_associations(counts: sparse.csr_matrix, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Zeros in the shapes of `associations`."""
+    size = min(size, np.count_nonzero(counts.getnnz(0)))
+    return np.zeros((size, size), np.float32), np.zeros(counts.shape[1], np.int32)
 
 
 def _members(labels: np.ndarray, size: int) -> sparse.csc_matrix:
