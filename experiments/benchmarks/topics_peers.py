@@ -35,11 +35,13 @@ def tomotopy_lda() -> Fit:
 
 def scikit_learn_lda() -> Fit:
     """Batch variational inference, 30 passes on all cores."""
+    from joblib.externals import loky
     from sklearn.decomposition import LatentDirichletAllocation
 
     def fit(counts: sparse.csr_matrix, num_topics: int, seed: int) -> np.ndarray:
         model = LatentDirichletAllocation(num_topics, max_iter=30, n_jobs=-1, random_state=seed)
         weights = model.fit(counts).components_
+        loky.get_reusable_executor(reuse=True).shutdown()  # Or the exit waits five minutes for it.
         return weights / weights.sum(1, keepdims=True)
 
     return fit

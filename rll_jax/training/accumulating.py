@@ -33,6 +33,7 @@ class AccumulatingStep:
             return optax.tree.add_scale(total, 1 / self.parts, grads), {"loss": loss, **metrics}
 
         parts = batch.reshape(self.parts, -1, *batch.shape[1:]), jax.random.split(key, self.parts)
-        grads, metrics = jax.lax.scan(add, optax.tree.zeros_like(state.params), parts)
+        # XLA runs two parts side by side, which fills the gaps between small operations.
+        grads, metrics = jax.lax.scan(add, optax.tree.zeros_like(state.params), parts, unroll=2)
         means = {name: values.mean() for name, values in metrics.items()}
         return state.stepped(self.optimizer, grads), means
