@@ -44,8 +44,8 @@ class Corpus(NamedTuple):
 Found = tuple[np.ndarray, np.ndarray]
 
 
-def _etm(corpus: Corpus, topics: int, seed: int, *, is_guided: bool) -> Found:
-    model = rll_jax.TopicModel(num_topics=topics, random_state=seed)
+def _etm(corpus: Corpus, topics: int, seed: int, *, is_guided: bool, **options: Any) -> Found:
+    model = rll_jax.TopicModel(num_topics=topics, random_state=seed, **options)
     vectors = corpus.vectors if is_guided else None
     shares = model.fit_transform(corpus.texts, document_embeddings=vectors)
     return shares.argmax(1), model.topic_word_
@@ -94,6 +94,7 @@ def _fastopic(corpus: Corpus, topics: int, seed: int) -> Found:
 ROWS: dict[str, Callable[[Corpus, int, int], Found]] = {
     "etm_encoder": functools.partial(_etm, is_guided=True),
     "etm": functools.partial(_etm, is_guided=False),
+    "etm_longer": functools.partial(_etm, is_guided=False, epochs=30),
     "k_means": _k_means,
     "bertopic": _bertopic,
     "fastopic": _fastopic,
@@ -113,13 +114,14 @@ def run(
     Args:
         data: 20newsgroups, for a quarter of its test messages, or the NAME of any table
             short-texts/NAME.csv.gz with the columns text and label.
-        rows: The programs. All get one vocabulary and, but for etm, the same embeddings.
+        rows: The programs. All get one vocabulary and, but for etm and etm_longer, the same
+            embeddings.
         seeds: How many seeds each figure is a mean of.
         workdir: Where measurements and embeddings are kept.
         data_dir: Where the data is; by default RLL_JAX_DATA_DIR, else the user's cache.
     """
     cells.check_rows(rows, ROWS)
-    is_encoded = set(rows) != {"etm"}
+    is_encoded = not set(rows) <= {"etm", "etm_longer"}
     load, table = functools.cache(functools.partial(_load, workdir, data_dir, is_encoded)), []
 
     def measure(_: Any, data: str, row: str, seed: int) -> dict[str, float]:

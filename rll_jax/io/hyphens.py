@@ -77,4 +77,5 @@ def _joint(left: str, right: str, spellings: _Spellings) -> str:
 
 
 def _key(word: str) -> str:
-    return word.lower().replace("‐", "-")
+    # How a capital sigma is lowered depends on what follows it, even in the next word.
+    return word.lower().replace("ς", "σ").replace("‐", "-")

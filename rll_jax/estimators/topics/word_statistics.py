@@ -41,9 +41,7 @@ def cluster_counts(
     counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Clusters documents, and returns [V, clusters] word counts."""
-    # A step compiles meanwhile, and BLAS's threads would spin as they wait for each other.
-    with threadpoolctl.threadpool_limits(1, "blas"):
-        labels = cluster_labels(counts, num_clusters, rng)
+    labels = cluster_labels(counts, num_clusters, rng)
     return (_members(labels, num_clusters).tocsr() @ counts).toarray().T
 
 
@@ -55,6 +53,14 @@ def cluster_labels(
     One run of k-means depends much on its seed. So many runs, on the leading directions of tf-idf,
     pool their centres, and Ward's method finds the groups that those fall in.
     """
+    # The runs fill the cores, often beside a compiler. BLAS's threads would spin as they waited.
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        return _pooled_k_means(counts, num_clusters, rng)
+
+
+def _pooled_k_means(
+    counts: sparse.csr_matrix, num_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
     rank, seed = min(3 * num_clusters // 2 + 10, *counts.shape), int(rng.integers(1 << 31))
     left, values, _ = randomized_svd(_tf_idf(counts), rank, n_iter=7, random_state=seed)
     points = normalize(left * values)

@@ -197,7 +197,8 @@ def test_the_topics_binary_keeps_its_embeddings_or_else_gives_a_tip(bert, tmp_pa
     options = {"data": data, "num_topics": [2], "epochs": 3}
     for _ in range(2):
         topics.run(**options, encoder=str(bert), workdir=tmp_path / "run")
-    # The rest are the phrases that might name a topic.
+    # Beside them, each run encodes up to eight phrases that might name each topic.
+    assert len(computed) <= len({*TEXTS, "katze"}) + 2 * 8 * 2
     assert {computed.count(text) for text in {*TEXTS, "katze"}} == {1}
     table = pd.read_csv(tmp_path / "run/document_topics.csv")
     last, first = table.iloc[-1], table.iloc[0]
