@@ -94,7 +94,7 @@ def _fastopic(corpus: Corpus, topics: int, seed: int) -> Found:
 ROWS: dict[str, Callable[[Corpus, int, int], Found]] = {
     "etm_encoder": functools.partial(_etm, is_guided=True),
     "etm": functools.partial(_etm, is_guided=False),
-    "etm_longer": functools.partial(_etm, is_guided=False, epochs=30),
+    "etm_longer": functools.partial(_etm, is_guided=False, epochs=30, decay_epochs=18),
     "k_means": _k_means,
     "bertopic": _bertopic,
     "fastopic": _fastopic,
