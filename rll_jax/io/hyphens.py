@@ -50,7 +50,8 @@ def mend(text: str) -> str:
             word += part if hyphen == "\N{SOFT HYPHEN}" else _joint(word, part, spellings) + part
         return word
 
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for place in places:
         if place < done:
             continue

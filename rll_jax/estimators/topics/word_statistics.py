@@ -110,7 +110,7 @@ def associations(counts: sparse.csr_matrix, size: int) -> tuple[np.ndarray, np.n
 
 def blank_associations(counts: sparse.csr_matrix, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Zeros in the shapes of `associations`."""
-    size = min(size, np.count_nonzero(counts.getnnz(0)))
+    size = min(size, int(np.count_nonzero(counts.getnnz(0))))
     return np.zeros((size, size), np.float32), np.zeros(counts.shape[1], np.int32)
 
 
