@@ -1,6 +1,8 @@
 """Mends the words that a hyphen divides at the end of a line."""
 
+import functools
 import re
+from collections.abc import Callable
 
 import regex
 
@@ -18,21 +20,6 @@ _WITHIN_WORD = regex.compile(r"(?<=[\p{L}\p{N}]\p{M}*-?)")
 _CONJUNCTIONS = ("and", "or", "und", "oder", "og", "och", "eller")
 
 
-class _Spellings(dict[str, int]):
-    """How often a text has each `_key` as a word. Searching is quicker than cutting it all up."""
-
-    def __init__(self, text: str) -> None:
-        self._text = _key(text)
-
-    def __missing__(self, key: str) -> int:
-        count, start = 0, -1
-        while (start := self._text.find(key, start + 1)) >= 0:
-            word = _WORD.match(self._text, start)
-            count += bool(word and word[0] == key and not _WITHIN_WORD.match(self._text, start))
-        self[key] = count
-        return count
-
-
 def mend(text: str) -> str:
     r"""Spells each divided word as the text mostly does within a line, with or without a hyphen.
 
@@ -42,12 +29,12 @@ def mend(text: str) -> str:
     ends = [at_end.finditer(text) for x, at_end in _HYPHENS_AT_ENDS.items() if x in text]
     if not (places := sorted(match.start() for matches in ends for match in matches)):
         return text
-    spellings = _Spellings(text)
+    count = functools.cache(functools.partial(_count, _key(text)))
 
     def mended(match: regex.Match[str]) -> str:
         word = match.string[match.start() : match.starts("hyphen")[0]]
         for hyphen, part in zip(match.captures("hyphen"), match.captures("part"), strict=True):
-            word += part if hyphen == "\N{SOFT HYPHEN}" else _joint(word, part, spellings) + part
+            word += part if hyphen == "\N{SOFT HYPHEN}" else _joint(word, part, count) + part
         return word
 
     pieces: list[str] = []
@@ -64,9 +51,9 @@ def mend(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _joint(left: str, right: str, spellings: _Spellings) -> str:
+def _joint(left: str, right: str, count: Callable[[str], int]) -> str:
     """What stands between the end of one line and the start of the next."""
-    with_hyphen, without = spellings[_key(f"{left}-{right}")], spellings[_key(left + right)]
+    with_hyphen, without = count(_key(f"{left}-{right}")), count(_key(left + right))
     if with_hyphen != without:
         return "-" if with_hyphen > without else ""
     if right in _CONJUNCTIONS:
@@ -75,6 +62,15 @@ def _joint(left: str, right: str, spellings: _Spellings) -> str:
     has_number = left[-1].isdigit() or right[0].isdigit()
     changes_case = left.isupper() != right[0].isupper()  # As "Anglo-Saxon" and "EU-wide" do.
     return "-" if is_compound or has_number or changes_case else ""
+
+
+def _count(text: str, key: str) -> int:
+    """How often a text has a key as a whole word. Searching is quicker than cutting it all up."""
+    count, start = 0, -1
+    while (start := text.find(key, start + 1)) >= 0:
+        word = _WORD.match(text, start)
+        count += bool(word and word[0] == key and not _WITHIN_WORD.match(text, start))
+    return count
 
 
 def _key(word: str) -> str:
